@@ -1,0 +1,1 @@
+"""Decoding images, finding labelled ones, and the benchmarks with their splits."""

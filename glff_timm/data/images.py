@@ -1,0 +1,155 @@
+"""Decoding one image, however it was saved, into upright 8-bit RGB."""
+
+import hashlib
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from glff_timm.errors import GlffError
+
+pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 150_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM")
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .ppm .pgm".split()  # noqa: SIM905
+)
+# Smaller JPEGs decode in full, so that they give exactly what timm's transform gives.
+_LEAST_DRAFT = 512
+# MAX_PIXELS lies above the size at which Pillow starts to warn.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL.Image")
+
+
+class ImageError(GlffError):
+    """One image cannot be used."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """An image file's bytes or its path, and optionally the box to keep, in pixels."""
+
+    file: Path | bytes = field(repr=False)
+    box: tuple[int, int, int, int] | None = None
+
+
+ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | Encoded
+
+
+def describe(source: ImageSource) -> str:
+    """The image's path, or what else it is."""
+    if isinstance(source, Encoded) and isinstance(source.file, Path):
+        source = source.file
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return getattr(source, "filename", "") or f"<{type(source).__name__} in memory>"
+
+
+@contextmanager
+def _naming_failures(source: ImageSource) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise ImageError(
+            f'image "{describe(source)}" has more than {MAX_PIXELS:,} pixels. Scale it down.'
+        ) from error
+    except FileNotFoundError as error:
+        raise ImageError(f'there is no image at "{describe(source)}". Check the path.') from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
+        unknown = isinstance(error, UnidentifiedImageError)
+        cause = "damaged, or not an image" if unknown else str(error).strip()
+        raise ImageError(
+            f'cannot read image "{describe(source)}" ({cause}). Replace or remove it.'
+        ) from error
+
+
+def _from_array(source: np.ndarray | Tensor) -> Image.Image:
+    array = source.numpy(force=True) if isinstance(source, Tensor) else source
+    if isinstance(source, Tensor) and array.ndim == 3 and len(array) in (1, 3, 4):
+        array = array.transpose(1, 2, 0)
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+        raise ValueError(f"its shape is {array.shape}, not (height, width, channels)")
+    if array.dtype == np.uint16:
+        array = array / 65535
+    if array.dtype != np.uint8:
+        fractional = array.dtype.kind in "fb"
+        if not (array.min() >= 0 and array.max() <= (1 if fractional else 255)):
+            raise ValueError("its values must be integers from 0 to 255, or floats from 0 to 1")
+        array = np.rint(array * 255.0 if fractional else array).astype(np.uint8)
+    return Image.fromarray(array)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        return _from_array(np.asarray(image) / 65535).convert("RGB")
+    if image.mode == "F":
+        return _from_array(np.asarray(image)).convert("RGB")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
+    if isinstance(source, Image.Image):
+        yield source
+    elif isinstance(source, np.ndarray | Tensor):
+        yield _from_array(source)
+    else:
+        file = source.file if isinstance(source, Encoded) else Path(source)
+        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, "r", FORMATS) as image:
+            yield image
+
+
+def open_image(source: ImageSource, size: int | None = None) -> Image.Image:
+    """Decode an image, on white if it is transparent.
+
+    A large JPEG comes at reduced scale, but no smaller than twice `size`. The result's
+    `info["full_size"]` is the size before that.
+    """
+    box = source.box if isinstance(source, Encoded) else None
+    with _naming_failures(source), _opened(source) as image:
+        full_size = image.size
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if size and not box and image is not source:
+            image.draft(None, (max(2 * size, _LEAST_DRAFT),) * 2)
+        result = _to_rgb(ImageOps.exif_transpose(image.crop(box) if box else image))
+    result.info["full_size"] = result.size if box else full_size
+    return result
+
+
+def load_pixels(source: ImageSource, size: int) -> np.ndarray:
+    """The whole image squashed to uint8 (size, size, 3), as timm's transform does."""
+    return np.asarray(open_image(source, size).resize((size, size), Image.Resampling.BICUBIC))
+
+
+def stack_pixels(images: list[np.ndarray]) -> Tensor:
+    """Join the results of `load_pixels` as channels-last uint8 (batch, 3, size, size)."""
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+
+def content_digest(source: ImageSource) -> str:
+    """A hash of what the image holds. Its name and dates play no part."""
+    if isinstance(source, Image.Image | np.ndarray | Tensor):
+        image = open_image(source)
+        content = str(image.size).encode() + image.tobytes()
+        return hashlib.sha256(content).hexdigest()[:32]
+    encoded = source if isinstance(source, Encoded) else Encoded(Path(source))
+    file = encoded.file
+    with _naming_failures(source), io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256")
+    digest.update(str(encoded.box).encode())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,40 @@
+"""Decoding on threads, a bounded distance ahead of whoever uses the images."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+WORKERS = min(8, os.cpu_count() or 1)
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def prefetch(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, with the next few results being worked out meanwhile."""
+    pool = ThreadPoolExecutor(WORKERS)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > WORKERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_threaded(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`prefetch` for many small jobs."""
+    for results in prefetch(lambda batch: [work(item) for item in batch], batches(items, 64)):
+        yield from results

@@ -1,0 +1,1 @@
+"""From images to view features: batching, device, precision and the cache."""

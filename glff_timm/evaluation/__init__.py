@@ -1,0 +1,1 @@
+"""Episodes, accuracy with its interval, and reports."""

@@ -1,0 +1,1 @@
+"""Rules that score queries against a support set."""

@@ -1,7 +1,7 @@
 """The processes that `torchrun` started, if it started any."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -37,6 +37,14 @@ def world_size() -> int:
 def share(count: int) -> slice:
     """This process's part of `count` items."""
     return slice(count * rank() // world_size(), count * (rank() + 1) // world_size())
+
+
+def map_shared(work: Callable[[Sequence[T]], torch.Tensor], items: Sequence[T]) -> torch.Tensor:
+    """`work(items)`, with each process doing its part."""
+    if world_size() == 1:
+        return work(items)
+    ours = items[share(len(items))]
+    return torch.cat([part for part in gather(work(ours) if ours else None) if part is not None])
 
 
 def gather(value: T) -> list[T]:

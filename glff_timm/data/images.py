@@ -109,7 +109,9 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         yield _from_array(source)
     else:
         file = source.file if isinstance(source, Encoded) else Path(source)
-        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, "r", FORMATS) as image:
+        with Image.open(
+            io.BytesIO(file) if isinstance(file, bytes) else file, "r", FORMATS
+        ) as image:
             yield image
 
 
@@ -149,7 +151,10 @@ def content_digest(source: ImageSource) -> str:
         return hashlib.sha256(content).hexdigest()[:32]
     encoded = source if isinstance(source, Encoded) else Encoded(Path(source))
     file = encoded.file
-    with _naming_failures(source), io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+    with (
+        _naming_failures(source),
+        io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
+    ):
         digest = hashlib.file_digest(stream, "sha256")
     digest.update(str(encoded.box).encode())
     return digest.hexdigest()[:32]

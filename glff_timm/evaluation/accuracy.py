@@ -34,7 +34,9 @@ class Result:
     def minus(self, other: "Result") -> "Result":
         """The paired difference from a result on the same episodes."""
         ours, theirs = self.episodes, other.episodes
-        if not (torch.equal(ours.support, theirs.support) and torch.equal(ours.query, theirs.query)):
+        if not (
+            torch.equal(ours.support, theirs.support) and torch.equal(ours.query, theirs.query)
+        ):
             raise GlffError("the results come from different episodes. Use one seed and protocol.")
         difference = self.scores - other.scores
         return Result(difference.mean().item(), _ci95(difference), difference, ours)

@@ -65,6 +65,8 @@ def sample_episodes(
     for done in range(0, episodes, 1000):
         noise = random.random((min(1000, episodes - done), ways, 2, 1 + need))
         chosen = _distinct(noise[..., 0].swapaxes(1, 2), len(names))
-        parts.append(by_class[starts[chosen][..., None] + _distinct(noise[..., 1:], counts[chosen])])
+        parts.append(
+            by_class[starts[chosen][..., None] + _distinct(noise[..., 1:], counts[chosen])]
+        )
     images = torch.from_numpy(np.concatenate(parts))
     return Episodes(images[..., :shots], images[..., shots:])

@@ -3,15 +3,19 @@
 from torch import Tensor
 
 
-def prototype_logits(support: Tensor, query: Tensor) -> Tensor:
-    """Score each query by minus its squared distance to each class mean, up to a constant.
+def nearness(means: Tensor, query: Tensor) -> Tensor:
+    """Minus the squared distance from each query to each mean, leaving out the query's own |q|^2.
 
     Args:
-        support: (episodes, ways, shots, dim)
-        query: (episodes, queries, dim)
+        means: (..., ways, dim)
+        query: (..., queries, dim)
 
     Returns:
-        (episodes, queries, ways), higher is nearer.
+        (..., queries, ways), higher is nearer.
     """
-    means = support.mean(dim=2)
     return (2 * (means @ query.mT) - means.square().sum(dim=-1, keepdim=True)).mT
+
+
+def prototype_logits(support: Tensor, query: Tensor) -> Tensor:
+    """Score (episodes, queries, dim) against the means of (episodes, ways, shots, dim)."""
+    return nearness(support.mean(dim=2), query)

@@ -13,7 +13,9 @@ NOISE_WIDTH = 8
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def augment(pixels: Tensor, noise: Tensor, size: int, min_area: float, colour_jitter: float) -> Tensor:
+def augment(
+    pixels: Tensor, noise: Tensor, size: int, min_area: float, colour_jitter: float
+) -> Tensor:
     """Crop, mirror and recolour uint8 (batch, 3, h, w) into (batch, 3, size, size) in [0, 1].
 
     `noise` is uniform, (batch, NOISE_WIDTH).

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from glff_timm import distributed
 from glff_timm.data.labelled import LabelledImages
+from glff_timm.encoding.allocator import keep_freed_memory
 from glff_timm.encoding.devices import Hardware
 from glff_timm.encoding.winograd import use_winograd
-from glff_timm.evaluation.episodes import sample_episodes
 from glff_timm.models.crops import crop
 from glff_timm.models.resnet12 import ResNet12
+from glff_timm.models.views import WHOLE
 from glff_timm.training import objectives
 from glff_timm.training.augment import NOISE_WIDTH, augment, timm_transform
 from glff_timm.training.loop import Task
@@ -49,6 +50,8 @@ class BackboneTask(Task):
         self.batch_size = min(recipe.batch_size, len(self.labels))
         self.steps_per_epoch = len(self.labels) // self.batch_size
         self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if hardware.device.type == "cpu":
+            keep_freed_memory()
         if hardware.is_fp32_cpu:
             use_winograd(backbone, frozen=False)
 
@@ -57,7 +60,9 @@ class BackboneTask(Task):
         return sizes[min(int(progress * len(sizes)), len(sizes) - 1)]
 
     def _standardise(self, images: Tensor) -> Tensor:
-        mean, std = images.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[..., None, None]
+        mean, std = images.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[
+            ..., None, None
+        ]
         return ((images - mean) / std).contiguous(memory_format=torch.channels_last)
 
     def _augmented(self, indices: Tensor, noise: Tensor, size: int) -> Tensor:
@@ -70,18 +75,10 @@ class BackboneTask(Task):
         images = [transform(Image.fromarray(image)) for image in pixels.cpu().numpy()]
         return torch.stack(images).to(device) / 255
 
-    def _episode(self) -> Tensor:
-        """One episode of about a batch's size for each process, as (ways, images)."""
-        counts = self.labels.bincount()
-        images = min(_EPISODE_SHOTS + _EPISODE_QUERIES, int(counts.min()))
-        ways = max(2, min(len(counts), self.batch_size // distributed.world_size() // images))
-        seed = int(torch.randint(2**31, ())) + distributed.rank()
-        episode = sample_episodes(self.labels, ways, 1, images - 1, 1, seed)
-        return torch.cat([episode.support[0], episode.query[0]], dim=1)
-
     def updates(self, step: int, progress: float) -> Iterator[tuple[str, Tensor, Tensor]]:
         if self.recipe.strategy == "episodic":
-            indices = self._episode()
+            size = self.batch_size // distributed.world_size()
+            indices = objectives.draw_episode(self.labels, size, _EPISODE_SHOTS + _EPISODE_QUERIES)
             noise = torch.rand(indices.numel(), NOISE_WIDTH)
         else:
             epoch, batch = divmod(step, self.steps_per_epoch)
@@ -114,7 +111,7 @@ class BackboneTask(Task):
         return self.backbone.forward_head(maps.float(), pre_logits=True)
 
     def _whole_features(self, pixels: Tensor, size: int) -> Tensor:
-        whole = torch.tensor([[[0.0, 0.0, 1.0, 1.0]]], device=self.hardware.device)
+        whole = torch.tensor([[WHOLE]], device=self.hardware.device)
         features = []
         for batch in pixels.split(64):
             images = crop(batch.to(whole.device).permute(0, 3, 1, 2) / 255, whole, size)[:, 0]

@@ -97,7 +97,9 @@ def train(
         started = time.monotonic()
         torch.manual_seed(np.random.SeedSequence([settings.seed, run.step]).generate_state(1)[0])
         loss = _step(task, model, optimizer, run)
-        losses, durations = zip(*distributed.gather((loss, time.monotonic() - started)), strict=True)
+        losses, durations = zip(
+            *distributed.gather((loss, time.monotonic() - started)), strict=True
+        )
         run.step += 1
         run.seconds += max(durations)
         run.losses.append(sum(losses) / len(losses))

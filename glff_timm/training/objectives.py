@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from glff_timm import distributed
+from glff_timm.evaluation.episodes import sample_episodes
 from glff_timm.heads.prototype import prototype_logits
 from glff_timm.models.resnet12 import ResNet12
 from glff_timm.training.patchup import PROBABILITY, patchup
@@ -33,6 +35,16 @@ def patchup_loss(backbone: ResNet12, images: Tensor, labels: Tensor) -> Tensor:
     logits = backbone.forward_head(backbone.stages[site:](mixed))
     own, partner = F.cross_entropy(logits, labels), F.cross_entropy(logits, labels.roll(1))
     return unchanged * own + (1 - unchanged) * partner
+
+
+def draw_episode(labels: Tensor, size: int, per_class: int) -> Tensor:
+    """Indices of about `size` images, as (ways, images). Each process draws its own."""
+    counts = labels.bincount()
+    images = min(per_class, int(counts.min()))
+    ways = max(2, min(len(counts), size // images))
+    seed = int(torch.randint(2**31, ())) + distributed.rank()
+    episode = sample_episodes(labels, ways, 1, images - 1, 1, seed)
+    return torch.cat([episode.support[0], episode.query[0]], dim=1)
 
 
 def episode_loss(embeddings: Tensor, shots: int, scale: float) -> Tensor:

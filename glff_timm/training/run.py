@@ -14,6 +14,12 @@ from glff_timm.training.optimizer import Optimizer
 STATE = FileFormat("training state", 1)
 
 
+@dataclass(frozen=True)
+class Output:
+    overwrite: bool = False
+    """Start afresh, even if the output folder holds something."""
+
+
 @dataclass
 class Run:
     """How far training has come. `identity` is all that must be equal for it to go on."""

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from glff_timm.errors import GlffError, require_at_least
+from glff_timm.models.global_local import NUM_VIEWS
 from glff_timm.models.resnet12 import WIDTHS
+from glff_timm.models.views import MIN_AREA
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class PretrainRecipe(LoopSettings):
     """The loss. two_stage is a PatchUp update and then a rotation update on each batch."""
     sizes: tuple[int, ...] = (32,)
     """Side of the training crops, for equal shares of the run. The model keeps the last."""
-    min_area: float = 0.4
+    min_area: float = MIN_AREA
     """Least share of an image in a training crop."""
     colour_jitter: float = 0.2
     """Greatest relative change of brightness, contrast and saturation."""
@@ -72,3 +74,39 @@ class PretrainRecipe(LoopSettings):
         require_at_least(0, colour_jitter=self.colour_jitter, drop_block_rate=self.drop_block_rate)
         if not 0 < self.min_area <= 1:
             raise GlffError(f"min_area must lie above 0 and at most at 1, not {self.min_area}.")
+
+
+@dataclass(frozen=True)
+class AdaptRecipe(LoopSettings):
+    """How to fit the fusion to a frozen backbone."""
+
+    epochs: int = 5
+    """Passes over the base images. With 0, attention stays uniform."""
+    batch_size: int = 64
+    """Images in a step's episode."""
+    optimizer: str = "adamw"
+    """Any of timm's optimizers."""
+    lr: float = 1e-3
+    """Peak learning rate."""
+    weight_decay: float = 0.0
+    """Applied to the projections."""
+    images_per_class: int = 100
+    """Base images whose views are encoded."""
+    num_views: int = NUM_VIEWS
+    """Crops of each image."""
+    normalize: bool = True
+    """Centre and scale each half, and start the value projection as a whitening."""
+    global_pool: Literal["avg", "sum"] = "avg"
+    """Over the attention's outputs."""
+    place_views: bool = True
+    """Choose the crop table on the validation classes."""
+    train_value: bool = False
+    """Train the value projection as well as the queries and keys."""
+    planted: float = 0.0
+    """Share of training crops swapped for another image's, for attention to learn to ignore."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(6, images_per_class=self.images_per_class)
+        if not 0 <= self.planted < 1:
+            raise GlffError(f"planted is a share, from 0 to below 1, not {self.planted}.")

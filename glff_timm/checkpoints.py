@@ -1,0 +1,158 @@
+"""Loading a model by name, and storing one so that it can be rebuilt anywhere."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import timm
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from glff_timm.errors import GlffError
+from glff_timm.models import GlobalLocalFusion, ResNet12
+from glff_timm.models.registry import TAGS
+from glff_timm.storage import FileFormat, write_json
+
+WEIGHTS = FileFormat("weights", 1)
+_BASE_HEAD = "backbone.head.fc."
+_KEPT_CFG = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std", "first_conv")
+
+
+def _known(name: str) -> bool:
+    try:
+        return timm.is_model(name) and timm.get_pretrained_cfg(name) is not None
+    except RuntimeError:
+        return False
+
+
+def load_model(name: str, fused: bool = False, **arguments: Any) -> nn.Module:
+    """A pretrained model without a classifier, in eval.
+
+    Args:
+        name: A timm name, `hf-hub:` and `local-dir:` included, or a folder that holds a model.
+        fused: Wrap the model in fusion if it is a plain backbone.
+        arguments: For the fusion's factory. Those that are None are left out.
+    """
+    if not _known(name) and Path(name).is_dir():
+        name = f"local-dir:{name}"
+    if not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")) and not _known(name):
+        raise GlffError(
+            f'there is no model "{name}". Use a timm name, "hf-hub:ORG/REPO", a folder, or the '
+            f"packaged {', '.join(f'glff_resnet12.{tag}' for tag in TAGS)}."
+        )
+    # The Hub's client logs each retry, where one message is wanted.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    try:
+        if _architecture(name).startswith("glff"):
+            return timm.create_model(name, pretrained=True, num_classes=0, **arguments).eval()
+        if fused or any(value is not None for value in arguments.values()):
+            return timm.create_model("glff", backbone=name, pretrained=True, **arguments).eval()
+        return timm.create_model(name, pretrained=True, num_classes=0).eval()
+    except (EntryNotFoundError, HfHubHTTPError) as error:
+        raise GlffError(
+            f'could not download the weights of "{name}" ({type(error).__name__}). Check the name '
+            'and the connection, or use the packaged model "glff_resnet12".'
+        ) from error
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise GlffError(f'cannot load model "{name}": {cause}.') from error
+
+
+def _architecture(name: str) -> str:
+    source, path = timm.models.parse_model_name(name)
+    if source == "hf-hub":
+        return timm.models._hub.load_model_config_from_hf(path)[1]
+    return timm.models._hub.load_model_config_from_path(path)[1] if source else path
+
+
+def load_fused(name: str, **arguments: Any) -> GlobalLocalFusion:
+    model = load_model(name, fused=True, **arguments)
+    assert isinstance(model, GlobalLocalFusion)
+    return model
+
+
+def _folder(model: nn.Module) -> Path | None:
+    file = getattr(model, "pretrained_cfg", {}).get("file")
+    path = Path(file) if file else None
+    return path.parent if path and path.name == "model.safetensors" else path
+
+
+def stored_config(model: nn.Module) -> dict[str, Any]:
+    """The config beside the weights that the model was loaded from: its classes and recipes."""
+    folder = _folder(model)
+    if not folder or not (folder / "config.json").is_file():
+        return {}
+    return json.loads((folder / "config.json").read_text(encoding="utf-8"))
+
+
+def stored_base_head(model: nn.Module) -> dict[str, Tensor]:
+    """The base-class classifier in the model's weights file, which the wrapper does not load."""
+    if not (folder := _folder(model)) or "base_classes" not in stored_config(model):
+        return {}
+    tensors = WEIGHTS.read(folder / "model.safetensors")[0]
+    return {k.removeprefix(_BASE_HEAD): v for k, v in tensors.items() if k.startswith(_BASE_HEAD)}
+
+
+def describe_model(model: GlobalLocalFusion) -> dict[str, Any]:
+    """timm's `config.json` for the model, free of paths and of anything to download."""
+    backbone = model.backbone
+    arguments: dict[str, Any] = {
+        "num_views": model.views.count,
+        "view_size": model.views.size,
+        "normalize": model.fusion.normalize,
+        "global_pool": model.fusion.pool,
+    }
+    if isinstance(backbone, ResNet12):
+        architecture = "glff_resnet12"
+        arguments["widths"] = [level["num_chs"] for level in backbone.feature_info]
+    elif inner := getattr(backbone, "pretrained_cfg", {}).get("architecture"):
+        architecture = "glff"
+        arguments |= {
+            "backbone": inner,
+            "backbone_args": timm.models._input.get_model_args(backbone),
+        }
+    else:
+        raise GlffError("only a backbone that timm made can be saved. Register yours with timm.")
+    cfg = {name: model.pretrained_cfg[name] for name in _KEPT_CFG if name in model.pretrained_cfg}
+    return {
+        "architecture": architecture,
+        "num_classes": 0,
+        "num_features": model.num_features,
+        "model_args": arguments,
+        "pretrained_cfg": cfg | {"num_classes": 0, "classifier": "head"},
+    }
+
+
+def rebuild_model(config: Mapping[str, Any], state: dict[str, Tensor]) -> GlobalLocalFusion:
+    """The model that `describe_model` described, with the given weights."""
+    return timm.create_model(
+        config["architecture"],
+        pretrained=True,
+        pretrained_cfg=config["pretrained_cfg"] | {"state_dict": state},
+        **config["model_args"],
+    ).eval()
+
+
+def round_to_stored(model: nn.Module) -> None:
+    """Give the model the values that `save_model` stores, so that what is measured is shipped."""
+    model.load_state_dict(_halved(model.state_dict()))
+
+
+def _halved(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    # BatchNorm's variances can leave fp16's range, and the small tensors cost nothing.
+    return {k: v.half() if k.endswith("weight") and v.ndim > 1 else v for k, v in state.items()}
+
+
+def save_model(
+    model: GlobalLocalFusion,
+    folder: Path,
+    base_head: Mapping[str, Tensor] | None = None,
+    **details: Any,
+) -> None:
+    """Write a folder that `local-dir:` loads. `details` go into its config."""
+    head = {_BASE_HEAD + name: value for name, value in (base_head or {}).items()}
+    WEIGHTS.write(folder / "model.safetensors", _halved(model.state_dict() | head), {})
+    write_json(folder / "config.json", describe_model(model) | details)

@@ -1,0 +1,1 @@
+"""The `glff` command. Only this package prints and exits."""

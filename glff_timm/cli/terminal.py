@@ -1,0 +1,65 @@
+"""Reading options and writing text. Names and labels are shown as text, whatever they hold."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import tyro
+from rich.cells import cell_len, set_cell_size
+
+from glff_timm import distributed
+from glff_timm.errors import GlffError, listing
+from glff_timm.progress import STDERR
+
+T = TypeVar("T")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def parse(kind: type[T], command: str, arguments: Sequence[str], default: T | None = None) -> T:
+    return tyro.cli(
+        kind,
+        prog=f"glff {command}",
+        args=list(arguments),
+        default=tyro.MISSING_NONPROP if default is None else default,
+    )
+
+
+def plain(text: object) -> str:
+    """Spell out the characters that a terminal would act on."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(text: str = "") -> None:
+    if distributed.rank() == 0:
+        print("\n".join(map(plain, text.split("\n"))), flush=True)
+
+
+def complain(text: str) -> None:
+    STDERR.print(plain(text))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(map(set_cell_size, line, widths)).rstrip())
+
+
+def mention_passed_over(files: Sequence[str]) -> None:
+    if files:
+        complain(f"Passed over {len(files)} other files: {listing(files, 3)}")
+
+
+def check_output(path: Path | None, *inputs: Path) -> None:
+    """Find out before the long work that its result could not be written."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise GlffError(f'"{path}" is a folder. Name a file for the output.')
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise GlffError(f'"{path}" is an input. Name another file for the output.')
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise GlffError(f'cannot write in "{parent}". Choose another place for the output.')

@@ -1,0 +1,25 @@
+"""Reading every image once, so that a bad one is found before the long work."""
+
+import hashlib
+import statistics
+from typing import Any
+
+from glff_timm.data.images import ImageSource, content_digest, open_image
+from glff_timm.data.labelled import LabelledImages
+from glff_timm.data.prefetch import map_threaded
+
+
+def _inspect(image: ImageSource) -> tuple[str, int, int]:
+    return content_digest(image), *open_image(image, 1).info["full_size"]
+
+
+def survey(data: LabelledImages) -> dict[str, Any]:
+    """Counts, the median size, and a fingerprint of the contents and classes in their order."""
+    digests, widths, heights = zip(*map_threaded(_inspect, data.images), strict=True)
+    return {
+        "classes": len(data.classes),
+        "images": len(digests),
+        "source_resolution": [statistics.median_low(widths), statistics.median_low(heights)],
+        "fingerprint": hashlib.sha256(repr((digests, data.labels.tolist())).encode()).hexdigest(),
+        "files_passed_over": len(data.passed_over),
+    }

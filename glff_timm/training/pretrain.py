@@ -1,0 +1,101 @@
+"""Pre-training a ResNet-12, from a dataset's name to a folder that `local-dir:` loads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import timm
+import torch
+from torch import nn
+
+from glff_timm import distributed
+from glff_timm.checkpoints import load_fused, save_model, stored_base_head, stored_config
+from glff_timm.data.datasets import Dataset
+from glff_timm.data.labelled import LabelledImages
+from glff_timm.data.survey import survey
+from glff_timm.encoding.devices import Hardware
+from glff_timm.encoding.encoder import Encoder
+from glff_timm.encoding.options import Device
+from glff_timm.errors import GlffError, listing
+from glff_timm.models import ResNet12
+from glff_timm.training.backbone_task import BackboneTask
+from glff_timm.training.loop import train
+from glff_timm.training.recipes import PRETRAIN, record
+from glff_timm.training.run import Output, Run
+from glff_timm.training.settings import PretrainRecipe
+
+# The model takes its input at up to this multiple of the view size, so that crops stay sharp.
+_MAX_OVERSAMPLING = 1.5
+_CENTRING_IMAGES = 500
+
+
+@dataclass(frozen=True)
+class Pretraining(PretrainRecipe, Device, Output, Dataset):
+    """Train a ResNet-12 on the base classes. The same command resumes a stopped run."""
+
+    output: Path = Path("runs/pretrain")
+    """The run's folder, which ends up as a model."""
+    init: str | None = None
+    """Start from this model's backbone, such as glff_resnet12.fc100."""
+
+
+def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> list[str]:
+    """Load a model's backbone, and return the classes that it has seen."""
+    source = load_fused(name)
+    seen = stored_config(source).get("base_classes", [])
+    head = (seen == base.classes and stored_base_head(source)) or backbone.head.fc.state_dict()
+    state = source.backbone.state_dict() | {f"head.fc.{key}": head[key] for key in head}
+    try:
+        backbone.load_state_dict(state)
+    except RuntimeError as error:
+        raise GlffError(f'"{name}" is not a ResNet-12 of these --widths.') from error
+    return seen
+
+
+def _wrapped(backbone: nn.Module, settings: Pretraining, source_size: int) -> nn.Module:
+    model = timm.create_model(
+        "glff_resnet12",
+        widths=settings.widths,
+        view_size=settings.sizes[-1],
+        pretrained_cfg_overlay={"input_size": (3, source_size, source_size)},
+    )
+    model.backbone.stages.load_state_dict(backbone.get_submodule("stages").state_dict())
+    return model.eval()
+
+
+def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) -> Run:
+    hardware = Hardware.choose(settings.device, settings.precision, training=True)
+    base, validation = settings.base_and_validation(settings.seed)
+    validation = validation.capped(settings.val_images)
+    facts = survey(base)
+    recipe = record(settings, PRETRAIN["paper"]) | {"dataset": settings.name, "init": settings.init}
+    data = {"images": facts["fingerprint"], "validation": survey(validation)["fingerprint"]}
+    run = Run.open(settings.output, recipe | data, settings.overwrite)
+
+    torch.manual_seed(settings.seed)
+    backbone = ResNet12(
+        len(base.classes), widths=settings.widths, drop_block_rate=settings.drop_block_rate
+    )
+    seen = _start_from(settings.init, backbone, base) if settings.init else []
+    if leaked := [name for name in validation.classes if name in seen]:
+        raise GlffError(
+            f"--init was trained on validation class {listing(leaked)}. Choose another."
+        )
+    size = max(settings.sizes)
+    source_size = max(size, min(*facts["source_resolution"], int(_MAX_OVERSAMPLING * size)))
+    train(
+        BackboneTask(backbone, base, validation, source_size, settings, hardware),
+        settings,
+        run,
+        watch,
+    )
+
+    if distributed.rank() == 0:
+        model = _wrapped(backbone, settings, source_size)
+        sample = base.capped(-(-_CENTRING_IMAGES // len(base.classes))).images
+        encoder = Encoder(model, device=hardware.device, cache=False)
+        assert encoder.fused
+        encoder.fused.fusion.centre_on(encoder.view_features(sample))
+        head = backbone.head.fc.state_dict()
+        save_model(encoder.fused, run.folder, head, base_classes=base.classes, pretrain=recipe)
+    return run

@@ -1,0 +1,37 @@
+"""Named recipes. `paper` serves each of the four benchmarks, all of which it trains at 84 px."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from glff_timm.training.settings import AdaptRecipe, LoopSettings, PretrainRecipe
+
+_SGD: dict[str, Any] = {"optimizer": "sgd", "weight_decay": 5e-4, "warmup": 0.0}
+_PAPER = PretrainRecipe(
+    strategy="two_stage", epochs=150, batch_size=128, lr=0.1, schedule="cosine", sizes=(84,), **_SGD
+)
+PRETRAIN = {
+    "fc100": PretrainRecipe(),
+    "paper": _PAPER,
+    "paper_supervised": replace(_PAPER, strategy="supervised", epochs=100),
+}
+ADAPT = {
+    "fc100": AdaptRecipe(),
+    "paper": AdaptRecipe(
+        epochs=50,
+        lr=1e-4,
+        schedule="constant",
+        val_episodes=500,
+        normalize=False,
+        global_pool="sum",
+        place_views=False,
+        train_value=True,
+        **_SGD,
+    ),
+}
+
+
+def record(settings: LoopSettings, paper: LoopSettings) -> dict[str, Any]:
+    """The recipe's fields among `settings`, and whether they are the paper's."""
+    values = {field.name: getattr(settings, field.name) for field in fields(paper)}
+    same = all(value == getattr(paper, name) for name, value in values.items() if name != "seed")
+    return values | {"as_published": same}

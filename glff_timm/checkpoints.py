@@ -74,6 +74,20 @@ def load_fused(name: str, **arguments: Any) -> GlobalLocalFusion:
     return model
 
 
+def resnet12_fusion(
+    stages: Mapping[str, Tensor], view_size: int, input_size: int, **cfg: Any
+) -> GlobalLocalFusion:
+    """An untrained fusion around the state of a `ResNet12.stages`."""
+    model = timm.create_model(
+        "glff_resnet12",
+        widths=[len(stages[f"{block}.conv1.weight"]) for block in range(4)],
+        view_size=view_size,
+        pretrained_cfg_overlay={"input_size": (3, input_size, input_size), "file": None} | cfg,
+    )
+    model.backbone.stages.load_state_dict(stages)
+    return model.eval()
+
+
 def _folder(model: nn.Module) -> Path | None:
     file = getattr(model, "pretrained_cfg", {}).get("file")
     path = Path(file) if file else None

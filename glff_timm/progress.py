@@ -1,5 +1,6 @@
 """A progress bar on the terminal. Elsewhere it shows nothing."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,7 +21,7 @@ def progress_bar(title: str, total: float, show: bool = True) -> Iterator[Callab
         TimeRemainingColumn(),
         console=STDERR,
         transient=True,
-        redirect_stdout=False,
+        redirect_stdout=sys.stdout.isatty(),
         refresh_per_second=2,
         speed_estimate_period=120,
         disable=not (show and STDERR.is_terminal and distributed.rank() == 0),

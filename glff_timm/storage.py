@@ -46,6 +46,10 @@ def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+def _checksum(tensors: Mapping[str, Tensor], details: Mapping[str, Any]) -> str:
+    return hashlib.sha256((tensors_digest(tensors) + json.dumps(details)).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class FileFormat:
     """One kind of safetensors file, with JSON metadata and a checksum."""
@@ -58,11 +62,13 @@ class FileFormat:
         header = {
             "kind": self.name,
             "version": self.version,
-            "sha256": tensors_digest(packed),
+            "sha256": _checksum(packed, details),
             "details": details,
         }
         with replacing(path) as temporary:
-            temporary.write_bytes(safetensors.torch.save(packed, {"glff": json.dumps(header)}))
+            temporary.write_bytes(
+                safetensors.torch.save(packed, {"format": "pt", "glff": json.dumps(header)})
+            )
 
     def read(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the tensors and details that `write` was given."""
@@ -79,7 +85,7 @@ class FileFormat:
                 if header["version"] > self.version:
                     raise GlffError(f'"{path}" comes from a newer glff-timm. Upgrade to open it.')
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if tensors_digest(tensors) != header["sha256"]:
+            if _checksum(tensors, header["details"]) != header["sha256"]:
                 raise damaged
             return tensors, header["details"]
         except (SafetensorError, json.JSONDecodeError, KeyError) as error:

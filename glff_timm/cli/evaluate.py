@@ -36,9 +36,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 def _show(summary: dict[str, Any], episodes: int) -> None:
     data, model, rows = summary["data"], summary["model"], summary["results"]
-    say(
-        f"{model['name']}: {model['num_views']} local views, {model['precision']}, {model['device']}"
-    )
+    say("{name}: {num_views} local views, {precision}, {device}".format(**model))
     say(
         f"{data['name']} ({data['split']}): {data['classes']} classes, {data['images']:,} images, "
         f"{episodes:,} episodes\n"

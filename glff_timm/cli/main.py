@@ -20,6 +20,7 @@ COMMANDS = {
     "evaluate": "measure a model on few-shot episodes",
     "pretrain": "train a ResNet-12 on base classes",
     "adapt": "fit the fusion to a frozen backbone",
+    "convert": "put fusion on another project's ResNet-12 checkpoint",
     "cache": "show or clear the cache of view features",
 }
 

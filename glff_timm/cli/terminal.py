@@ -4,16 +4,19 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import tyro
 from rich.cells import cell_len, set_cell_size
 
 from glff_timm import distributed
+from glff_timm.data.folders import find_images
 from glff_timm.errors import GlffError, listing
 from glff_timm.progress import STDERR
 
 T = TypeVar("T")
+OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
+OptionalOutputFile = Annotated[Path | None, tyro.conf.arg(aliases=["-o"])]
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -50,6 +53,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def mention_passed_over(files: Sequence[str]) -> None:
     if files:
         complain(f"Passed over {len(files)} other files: {listing(files, 3)}")
+
+
+def images_under(paths: Sequence[Path], skip: Path | None = None) -> list[Path]:
+    """Each image once, leaving out what a search finds in the folder `skip`."""
+    found = find_images(paths)
+    mention_passed_over(found.passed_over)
+    images = list(dict.fromkeys(found.images))
+    if skip and not any(path.resolve().is_relative_to(skip.resolve()) for path in paths):
+        images = [
+            path for path in images if not path.parent.resolve().is_relative_to(skip.resolve())
+        ]
+    if not images:
+        raise GlffError(f"there are no images in {listing(paths) or 'the paths'}. Name some.")
+    return images
 
 
 def check_output(path: Path | None, *inputs: Path) -> None:

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from glff_timm.errors import GlffError
@@ -64,7 +63,15 @@ def _naming_failures(source: ImageSource) -> Iterator[None]:
         ) from error
     except FileNotFoundError as error:
         raise ImageError(f'there is no image at "{describe(source)}". Check the path.') from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        TypeError,
+        ImageCms.PyCMSError,
+    ) as error:
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "damaged, or not an image" if unknown else str(error).strip()
         raise ImageError(
@@ -95,6 +102,12 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         return _from_array(np.asarray(image) / 65535).convert("RGB")
     if image.mode == "F":
         return _from_array(np.asarray(image)).convert("RGB")
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        # Ink has no colour without its profile.
+        screen = ImageCms.createProfile("sRGB")
+        image = (
+            ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+        )
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -118,7 +131,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
 def open_image(source: ImageSource, size: int | None = None) -> Image.Image:
     """Decode an image, on white if it is transparent.
 
-    A large JPEG comes at reduced scale, but no smaller than twice `size`. The result's
+    A large JPEG comes at reduced scale, but no smaller than `size`. The result's
     `info["full_size"]` is the size before that.
     """
     box = source.box if isinstance(source, Encoded) else None
@@ -127,7 +140,7 @@ def open_image(source: ImageSource, size: int | None = None) -> Image.Image:
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if size and not box and image is not source:
-            image.draft(None, (max(2 * size, _LEAST_DRAFT),) * 2)
+            image.draft(None, (max(size, _LEAST_DRAFT),) * 2)
         result = _to_rgb(ImageOps.exif_transpose(image.crop(box) if box else image))
     result.info["full_size"] = result.size if box else full_size
     return result
@@ -136,11 +149,6 @@ def open_image(source: ImageSource, size: int | None = None) -> Image.Image:
 def load_pixels(source: ImageSource, size: int) -> np.ndarray:
     """The whole image squashed to uint8 (size, size, 3), as timm's transform does."""
     return np.asarray(open_image(source, size).resize((size, size), Image.Resampling.BICUBIC))
-
-
-def stack_pixels(images: list[np.ndarray]) -> Tensor:
-    """Join the results of `load_pixels` as channels-last uint8 (batch, 3, size, size)."""
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 def content_digest(source: ImageSource) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 from glff_timm.data.images import ImageSource, content_digest, open_image
@@ -11,6 +12,12 @@ from glff_timm.data.prefetch import map_threaded
 
 def _inspect(image: ImageSource) -> tuple[str, int, int]:
     return content_digest(image), *open_image(image, 1).info["full_size"]
+
+
+def check_images(images: Sequence[ImageSource]) -> None:
+    """Raise the error of the first image that cannot be read."""
+    for _ in map_threaded(lambda image: open_image(image, 1).size, images):
+        pass
 
 
 def survey(data: LabelledImages) -> dict[str, Any]:

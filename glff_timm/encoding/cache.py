@@ -103,7 +103,7 @@ class Shelf:
         return None
 
     def put(self, digest: str, features: np.ndarray) -> None:
-        self._pending[digest] = features
+        self._pending[digest] = features.copy()
         full = len(self._pending) * features.nbytes >= _SHARD_BYTES
         if full or time.monotonic() - self._flushed > _SHARD_SECONDS:
             self.flush()

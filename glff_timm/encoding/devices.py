@@ -7,7 +7,7 @@ import torch
 
 from glff_timm.errors import GlffError
 
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -36,6 +36,10 @@ class Hardware:
         precision: Precision = "auto",
         training: bool = False,
     ) -> "Hardware":
+        if precision == "int8" and not training:
+            if str(device) not in ("auto", "cpu"):
+                raise GlffError(f'int8 runs on the CPU, not on "{device}". Change either.')
+            return cls(torch.device("cpu"), precision)
         if device == "auto":
             device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         try:

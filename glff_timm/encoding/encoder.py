@@ -1,12 +1,13 @@
 """Images in, features out."""
 
+import copy
 import hashlib
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,12 +15,13 @@ from PIL import Image
 from timm.data import create_transform, resolve_model_data_config
 from torch import Tensor, nn
 
-from glff_timm.checkpoints import load_model
+from glff_timm.checkpoints import load_model, stored_config
 from glff_timm.data.images import ImageError, ImageSource, content_digest, describe, open_image
 from glff_timm.data.prefetch import batches, prefetch
 from glff_timm.encoding.cache import Cache, Shelf
 from glff_timm.encoding.devices import Hardware, Precision
 from glff_timm.encoding.inference import FastBackbone
+from glff_timm.encoding.int8 import Int8Backbone, measure_ranges
 from glff_timm.errors import GlffError, require_at_least
 from glff_timm.models import GlobalLocalFusion
 from glff_timm.models.crops import crop
@@ -29,6 +31,7 @@ from glff_timm.storage import tensors_digest
 # Pixels in the views that the backbone takes at once. On a CPU, more falls out of its caches.
 _BATCH_PIXELS = {"cpu": 2**18}
 _LEAST_VIEWS = 12
+_CALIBRATION_PIXELS = 2**18
 
 
 class _Decoded(NamedTuple):
@@ -105,6 +108,8 @@ class Encoder:
     @cached_property
     def run_backbone(self) -> Callable[[Tensor], Tensor]:
         """Standardised views on the device, to their fp32 features."""
+        if self.hardware.precision == "int8":
+            return Int8Backbone(self.backbone, stored_config(self.model).get("int8"), self._probe)
         return FastBackbone(self.backbone, self.hardware, self._probe)
 
     @cached_property
@@ -113,6 +118,13 @@ class Encoder:
         with torch.no_grad():
             answer = self.run_backbone(self._probe.to(self.hardware.device))
         return tensors_digest({**self.backbone.state_dict(), "": answer})
+
+    def with_boxes(self, boxes: Tensor) -> Self:
+        """An encoder of other views (views, 4) that shares this one's backbone."""
+        shared = self.run_backbone
+        other = copy.copy(self)
+        other.boxes, other.run_backbone = boxes[None].cpu().float(), shared
+        return other
 
     def _views_key(self) -> object:
         if not self.fused or self.boxes is None:
@@ -134,12 +146,16 @@ class Encoder:
         )
         return Shelf(self.cache, hashlib.sha256(repr(parts).encode()).hexdigest())
 
+    def _pixels(self, image: ImageSource) -> Tensor:
+        size = None if self._own_transform else max(self.config["input_size"])
+        return self._transform(open_image(image, size))
+
     def _decode(self, shelf: Shelf | None, image: ImageSource) -> _Decoded | Tensor | ImageError:
         try:
             digest = content_digest(image) if shelf else None
             if shelf and digest and (features := shelf.get(digest)) is not None:
                 return torch.from_numpy(features)
-            pixels = self._transform(open_image(image, max(self.config["input_size"])))
+            pixels = self._pixels(image)
             # The file may have been rewritten since it was hashed.
             return _Decoded(pixels, digest if shelf and digest == content_digest(image) else None)
         except ImageError as error:
@@ -150,7 +166,7 @@ class Encoder:
         return np.random.default_rng([self.crop_seed or 0, zlib.crc32(pixels.numpy().tobytes())])
 
     def cut_views(self, pixels: Tensor) -> Tensor:
-        """uint8 (batch, 3, height, width) to the backbone's input (batch * views, 3, size, size)."""
+        """uint8 (batch, 3, height, width) to standardised views (batch * views, 3, size, size)."""
         images, boxes = self.standardise(pixels), self.boxes
         if not self.fused or boxes is None:
             return images
@@ -225,6 +241,15 @@ class Encoder:
                 done += len(part)
                 show(done)
         return joined
+
+    def measure_int8_ranges(self, images: Sequence[ImageSource]) -> dict[str, Any]:
+        """The ranges that int8 needs, from one view each of an even sample of base images."""
+        count = max(1, _CALIBRATION_PIXELS // self.view_size**2)
+        views = [
+            self.cut_views(self._pixels(image)[None])[index % self.views_per_image].cpu()
+            for index, image in enumerate(images[:: -(-len(images) // count)])
+        ]
+        return measure_ranges(self.backbone, torch.stack(views))
 
     def view_features(self, images: Sequence[ImageSource]) -> Tensor:
         """float32 (images, views, dim): the backbone's output, for the whole image first."""

@@ -13,7 +13,7 @@ class Whitening:
     """
 
     def __init__(self, views: Tensor, labels: Tensor) -> None:
-        counts = labels.bincount()
+        counts = labels.bincount().clamp(min=1)
         sums = torch.zeros(len(counts), views.shape[2]).index_add(0, labels, views.mean(dim=1))
         residuals = (views - (sums / counts[:, None])[labels, None]).flatten(0, 1)
         variances, self._axes = torch.linalg.eigh(residuals.T @ residuals)

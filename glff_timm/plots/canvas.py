@@ -28,3 +28,9 @@ def canvas(path: Path, width: float, height: float) -> Iterator[Figure]:
         yield figure
         with replacing(path) as temporary:
             figure.savefig(temporary, format=kind, dpi=110)
+
+
+def caption(text: object, most: int = 30) -> str:
+    """A label on one line, short enough for a picture."""
+    line = "".join(char if char.isprintable() else " " for char in str(text))
+    return line if len(line) <= most else line[: most - 1] + "…"

@@ -22,7 +22,7 @@ from glff_timm.data.survey import survey
 from glff_timm.encoding.encoder import Encoder
 from glff_timm.encoding.options import Compute
 from glff_timm.heads.whitening import Whitening
-from glff_timm.models import GlobalLocalFusion
+from glff_timm.models import GlobalLocalFusion, ResNet12
 from glff_timm.models.fusion import Fusion
 from glff_timm.storage import tensors_digest
 from glff_timm.training.adapter_task import AdapterTask
@@ -78,7 +78,7 @@ def _prepare(
     features = _encode(settings.encoder(model, TrainingViews, crop_seed=settings.seed), base)
     encoder = settings.encoder(model, crop_seed=None if settings.place_views else settings.seed)
     if settings.place_views:
-        encoder.boxes = candidate_boxes()[None]
+        encoder = encoder.with_boxes(candidate_boxes())
     pool = _encode(encoder, validation)
     held_out = pool[:, : 1 + count]
     fusion.centre_on(features)
@@ -119,5 +119,7 @@ def adapt(settings: Adaptation, watch: Callable[[Run], None] | None = None) -> R
     task, chosen = _prepare(model, base, validation, settings)
     train(task, settings, run, watch)
     if distributed.rank() == 0:
+        if isinstance(model.backbone, ResNet12):
+            kept["int8"] = Encoder(model, cache=False).measure_int8_ranges(base.images)
         save_model(model, run.folder, head, **kept, adapt=recipe | chosen)
     return run

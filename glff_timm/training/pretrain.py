@@ -4,12 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import timm
 import torch
-from torch import nn
 
 from glff_timm import distributed
-from glff_timm.checkpoints import load_fused, save_model, stored_base_head, stored_config
+from glff_timm.checkpoints import (
+    load_fused,
+    resnet12_fusion,
+    round_to_stored,
+    save_model,
+    stored_base_head,
+    stored_config,
+)
 from glff_timm.data.datasets import Dataset
 from glff_timm.data.labelled import LabelledImages
 from glff_timm.data.survey import survey
@@ -52,17 +57,6 @@ def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> list[str
     return seen
 
 
-def _wrapped(backbone: nn.Module, settings: Pretraining, source_size: int) -> nn.Module:
-    model = timm.create_model(
-        "glff_resnet12",
-        widths=settings.widths,
-        view_size=settings.sizes[-1],
-        pretrained_cfg_overlay={"input_size": (3, source_size, source_size)},
-    )
-    model.backbone.stages.load_state_dict(backbone.get_submodule("stages").state_dict())
-    return model.eval()
-
-
 def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) -> Run:
     hardware = Hardware.choose(settings.device, settings.precision, training=True)
     base, validation = settings.base_and_validation(settings.seed)
@@ -91,11 +85,12 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
     )
 
     if distributed.rank() == 0:
-        model = _wrapped(backbone, settings, source_size)
+        model = resnet12_fusion(backbone.stages.state_dict(), settings.sizes[-1], source_size)
+        round_to_stored(model)
         sample = base.capped(-(-_CENTRING_IMAGES // len(base.classes))).images
         encoder = Encoder(model, device=hardware.device, cache=False)
-        assert encoder.fused
-        encoder.fused.fusion.centre_on(encoder.view_features(sample))
+        model.fusion.centre_on(encoder.view_features(sample))
+        details = {"base_classes": base.classes, "pretrain": recipe}
         head = backbone.head.fc.state_dict()
-        save_model(encoder.fused, run.folder, head, base_classes=base.classes, pretrain=recipe)
+        save_model(model, run.folder, head, **details, int8=encoder.measure_int8_ranges(sample))
     return run

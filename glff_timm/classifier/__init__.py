@@ -1,0 +1,1 @@
+"""FewShotClassifier and its file."""

@@ -1,0 +1,53 @@
+"""What the support set says about itself."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from scipy.stats import binomtest
+from torch import Tensor
+
+from glff_timm.classifier.examples import Label
+from glff_timm.classifier.selection import HeldOut
+from glff_timm.classifier.support import Support
+
+_LEAST_TESTED = 4
+_SUSPECT_CONFIDENCE = 0.7
+
+
+@dataclass(frozen=True)
+class SupportReport:
+    tested: int
+    """Examples that could be left out, since their class has another that is not a twin."""
+    accuracy: float | None
+    """Leave-one-out, in percent. None if too few examples could be tested."""
+    interval: tuple[float, float] | None
+    """Wilson's, at 95%."""
+    confused: list[tuple[Label, Label, int]]
+    """A label, the one it was taken for, and how often. The most frequent come first."""
+    suspects: list[tuple[str, Label, Label, float]]
+    """An example, its label, the one it looks like, and that one's probability."""
+    duplicates: list[tuple[str, str]]
+
+    @classmethod
+    def of(cls, support: Support, held_out: HeldOut, twins: Tensor) -> "SupportReport":
+        examples, tested = support.examples, len(held_out.rows)
+        answers = held_out.rows.tolist(), held_out.predicted.tolist(), held_out.confidence.tolist()
+        wrong = [
+            (examples[row].name, examples[row].label, support.classes[predicted], confidence)
+            for row, predicted, confidence in zip(*answers, strict=True)
+            if support.classes[predicted] != examples[row].label
+        ]
+        accuracy, interval = None, None
+        if tested >= _LEAST_TESTED:
+            low, high = binomtest(tested - len(wrong), tested).proportion_ci(method="wilson")
+            accuracy, interval = 100 * (1 - len(wrong) / tested), (100 * low, 100 * high)
+        confused = Counter((label, taken_for) for _, label, taken_for, _ in wrong).most_common()
+        suspects = [mistake for mistake in wrong if mistake[3] >= _SUSPECT_CONFIDENCE]
+        return cls(
+            tested,
+            accuracy,
+            interval,
+            [(*pair, count) for pair, count in confused],
+            sorted(suspects, key=lambda suspect: -suspect[3]),
+            [(examples[first].name, examples[second].name) for first, second in twins.tolist()],
+        )

@@ -19,7 +19,8 @@ _FOLDS = 5
 _SHRINKAGES = (1.0, 3.0, 10.0, 1000.0)
 _LOCAL_WEIGHTS = (0.0, 0.5, 0.8)
 _DEFAULT = (3.0, 0.5)
-_DEFAULT_SCALE = 20.0
+# Where nothing can be held out, crops get no weight: they cost points on tightly framed subjects.
+_UNTESTED, _UNTESTED_SCALE = (10.0, 0.0), 16.0
 # Another choice must beat the default by this many standard errors.
 _EVIDENCE = 1.0
 _RIVALS = 50
@@ -60,6 +61,11 @@ class _Scores:
         return math.exp(low)
 
 
+def _centre(views: Tensor) -> Tensor:
+    """Half the mean. The whole of it would hide what all classes share, and an outsider lacks."""
+    return views.mean(dim=(0, 1)) / 2
+
+
 def _sums(values: Tensor, index: Tensor) -> Tensor:
     return values.new_zeros(int(index.max()) + 1, *values.shape[1:]).index_add(0, index, values)
 
@@ -83,7 +89,7 @@ def _cross_validate(
     folds = [testable & (groups % _FOLDS == fold) for fold in range(_FOLDS)]
     found: dict[tuple[float, float], list[_Scores]] = {}
     for fold in filter(torch.any, folds):
-        rows, centre = fold.nonzero()[:, 0], views[~fold].mean(dim=(0, 1))
+        rows, centre = fold.nonzero()[:, 0], _centre(views[~fold])
         whitening = Whitening(views[~fold], targets[~fold])
         for shrinkage in _SHRINKAGES:
             matrix = whitening.matrix(shrinkage)
@@ -120,10 +126,10 @@ def fit_rule(
         choice = _choose(scores)
         chosen, scale = scores[choice], scores[choice].fit_scale()
     else:
-        choice, scale = _DEFAULT, _DEFAULT_SCALE
+        choice, scale = _UNTESTED, _UNTESTED_SCALE
         chosen = _Scores(torch.empty(0, 2), torch.empty(0, 2, dtype=torch.long))
     shrinkage, weight = choice
-    centre, matrix = views.mean(dim=(0, 1)), Whitening(views, targets).matrix(shrinkage)
+    centre, matrix = _centre(views), Whitening(views, targets).matrix(shrinkage)
     prototypes = F.normalize(_sums(blend(whiten(support, centre, matrix), weight), targets), dim=-1)
     similarity, column = chosen.values.max(dim=1)
     predicted = chosen.classes.gather(1, column[:, None])[:, 0]

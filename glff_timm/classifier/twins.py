@@ -6,21 +6,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-# Of the squared distance between views of one image, which sets the scale for any backbone.
-_CLOSENESS = 0.25
+# Of the squared distance between two views of one image, which sets the scale for any backbone.
+_CLOSENESS = 0.6
 
 
 def find_twins(features: Tensor) -> Tensor:
-    """Pairs (count, 2) of images that are far closer than two crops of one image are."""
+    """Pairs (count, 2) of images that are, view for view, closer than one image's views are."""
     views = F.normalize(features, dim=-1)
-    means = views.mean(dim=1)
-    spread = 2 * views.var(dim=1).sum(dim=-1)
-    reach = _CLOSENESS * spread.clamp(min=1e-4)
-    pairs = []
-    for rows in torch.arange(len(means)).split(1024):
-        near = torch.cdist(means[rows], means).square() < torch.minimum(reach[rows, None], reach)
-        found = near.triu(int(rows[0]) + 1).nonzero()
-        pairs.append(torch.stack([rows[found[:, 0]], found[:, 1]], dim=1))
+    reach = _CLOSENESS * (2 * views.var(dim=1).sum(dim=-1)).clamp(min=1e-5)
+    flat, pairs = views.flatten(1), []
+    for start in range(0, len(flat), 1024):
+        rows = slice(start, start + 1024)
+        distances = 2 - 2 * flat[rows] @ flat[start:].T / views.shape[1]
+        near = distances < torch.minimum(reach[rows, None], reach[start:])
+        pairs.append(start + near.triu(1).nonzero())
     return torch.cat(pairs)
 
 

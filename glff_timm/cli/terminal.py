@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, TypeVar
+from unittest.mock import patch
 
 import tyro
 from rich.cells import cell_len, set_cell_size
@@ -21,12 +23,15 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udf
 
 
 def parse(kind: type[T], command: str, arguments: Sequence[str], default: T | None = None) -> T:
-    return tyro.cli(
-        kind,
-        prog=f"glff {command}",
-        args=list(arguments),
-        default=tyro.MISSING_NONPROP if default is None else default,
-    )
+    # tyro would show a GlffError as a parsing error, so the options are checked after it.
+    with patch.object(kind, "__post_init__", lambda _: None, create=True):
+        options = tyro.cli(
+            kind,
+            prog=f"glff {command}",
+            args=list(arguments),
+            default=tyro.MISSING_NONPROP if default is None else default,
+        )
+    return replace(options)  # type: ignore[type-var]
 
 
 def plain(text: object) -> str:

@@ -1,18 +1,19 @@
 """Loading a model by name, and storing one so that it can be rebuilt anywhere."""
 
 import json
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
 import timm
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from glff_timm.errors import GlffError
-from glff_timm.models import GlobalLocalFusion, ResNet12
+from glff_timm.models import GlobalLocalFusion, ResNet12, registry
 from glff_timm.models.registry import TAGS
 from glff_timm.storage import FileFormat, write_json
 
@@ -26,6 +27,28 @@ def _known(name: str) -> bool:
         return timm.is_model(name) and timm.get_pretrained_cfg(name) is not None
     except RuntimeError:
         return False
+
+
+def _download_failed(name: str, error: Exception) -> GlffError:
+    return GlffError(
+        f'could not download the weights of "{name}" ({type(error).__name__}). Check the name '
+        'and the connection, or use the packaged model "glff_resnet12".'
+    )
+
+
+def _require_reachable(name: str) -> None:
+    """Ask the Hub once. Its client would retry for minutes before giving up."""
+    source, path = timm.models.parse_model_name(name)
+    cfg = None if source else timm.get_pretrained_cfg(name)
+    repo = path if source == "hf-hub" else cfg and not cfg.file and cfg.hf_hub_id
+    if repo:
+        repo, revision = timm.models._hub.hf_split(repo)
+        try:
+            if not hub.try_to_load_from_cache(repo, "model.safetensors", revision=revision):
+                url = hub.hf_hub_url(repo, "config.json", revision=revision)
+                hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        except Exception as error:  # The client passes on its HTTP library's own errors.
+            raise _download_failed(name, error) from error
 
 
 def load_model(name: str, fused: bool = False, **arguments: Any) -> nn.Module:
@@ -43,8 +66,7 @@ def load_model(name: str, fused: bool = False, **arguments: Any) -> nn.Module:
             f'there is no model "{name}". Use a timm name, "hf-hub:ORG/REPO", a folder, or the '
             f"packaged {', '.join(f'glff_resnet12.{tag}' for tag in TAGS)}."
         )
-    # The Hub's client logs each retry, where one message is wanted.
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    _require_reachable(name)
     try:
         if _architecture(name).startswith("glff"):
             return timm.create_model(name, pretrained=True, num_classes=0, **arguments).eval()
@@ -52,10 +74,7 @@ def load_model(name: str, fused: bool = False, **arguments: Any) -> nn.Module:
             return timm.create_model("glff", backbone=name, pretrained=True, **arguments).eval()
         return timm.create_model(name, pretrained=True, num_classes=0).eval()
     except (EntryNotFoundError, HfHubHTTPError) as error:
-        raise GlffError(
-            f'could not download the weights of "{name}" ({type(error).__name__}). Check the name '
-            'and the connection, or use the packaged model "glff_resnet12".'
-        ) from error
+        raise _download_failed(name, error) from error
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise GlffError(f'cannot load model "{name}": {cause}.') from error
@@ -88,25 +107,30 @@ def resnet12_fusion(
     return model.eval()
 
 
-def _folder(model: nn.Module) -> Path | None:
-    file = getattr(model, "pretrained_cfg", {}).get("file")
-    path = Path(file) if file else None
-    return path.parent if path and path.name == "model.safetensors" else path
+def _beside_weights(model: nn.Module, name: str) -> Path | None:
+    """A file of the folder, tag or downloaded repository that the model came from."""
+    cfg = getattr(model, "pretrained_cfg", {})
+    places = []
+    if file := cfg.get("file"):
+        places.append(Path(file).with_name(name) if Path(file).is_file() else Path(file, name))
+    elif repo := cfg.get("hf_hub_id"):
+        repo, revision = timm.models._hub.hf_split(repo)
+        places.append(Path(str(hub.try_to_load_from_cache(repo, name, revision=revision))))
+        if cfg.get("tag") in TAGS:
+            places.append(registry.WEIGHTS / cfg["tag"] / name)
+    return next(filter(Path.is_file, places), None)
 
 
 def stored_config(model: nn.Module) -> dict[str, Any]:
     """The config beside the weights that the model was loaded from: its classes and recipes."""
-    folder = _folder(model)
-    if not folder or not (folder / "config.json").is_file():
-        return {}
-    return json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    file = _beside_weights(model, "config.json")
+    return json.loads(file.read_text(encoding="utf-8")) if file else {}
 
 
 def stored_base_head(model: nn.Module) -> dict[str, Tensor]:
     """The base-class classifier in the model's weights file, which the wrapper does not load."""
-    if not (folder := _folder(model)) or "base_classes" not in stored_config(model):
-        return {}
-    tensors = WEIGHTS.read(folder / "model.safetensors")[0]
+    file = _beside_weights(model, "model.safetensors")
+    tensors = load_file(file) if file else {}
     return {k.removeprefix(_BASE_HEAD): v for k, v in tensors.items() if k.startswith(_BASE_HEAD)}
 
 

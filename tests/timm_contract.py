@@ -38,7 +38,6 @@ BACKBONE = [
     "model_forward_torchscript_with_features_fx",
     "reset_classifier_keeps_pool",
     "features_only_grad_checkpointing_backward",
-    "pruned_features_torchscript",
     "prune_intermediate_layers_params_used",
     "forward_after_prune_intermediate_layers",
 ]

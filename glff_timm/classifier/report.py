@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from scipy.stats import binomtest
 from torch import Tensor
 
 from glff_timm.classifier.examples import Label
@@ -12,6 +11,11 @@ from glff_timm.classifier.support import Support
 
 _LEAST_TESTED = 4
 _SUSPECT_CONFIDENCE = 0.7
+
+
+def _wilson(right: int, count: int, z: float = 1.95996) -> tuple[float, float]:
+    centre, spread = right + z**2 / 2, z * (right * (count - right) / count + z**2 / 4) ** 0.5
+    return 100 * (centre - spread) / (count + z**2), 100 * (centre + spread) / (count + z**2)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class SupportReport:
         ]
         accuracy, interval = None, None
         if tested >= _LEAST_TESTED:
-            low, high = binomtest(tested - len(wrong), tested).proportion_ci(method="wilson")
-            accuracy, interval = 100 * (1 - len(wrong) / tested), (100 * low, 100 * high)
+            right = tested - len(wrong)
+            accuracy, interval = 100 * right / tested, _wilson(right, tested)
         confused = Counter((label, taken_for) for _, label, taken_for, _ in wrong).most_common()
         suspects = [mistake for mistake in wrong if mistake[3] >= _SUSPECT_CONFIDENCE]
         return cls(

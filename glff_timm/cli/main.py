@@ -1,5 +1,6 @@
 """Dispatch to a command, and turn what goes wrong into one message."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except BrokenPipeError:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import cache
 from typing import Any, TypeVar
 
 from glff_timm import distributed
@@ -34,14 +35,14 @@ def _describe(row: Mapping[str, float]) -> str:
 
 
 def run_training(job: Callable[[Any, Callable[[Run], None]], Run], options: Any) -> None:
-    shown, bars = 0, []
+    shown = 0
     with ExitStack() as stack:
+        # The bar starts with the first step, since encoding has bars of its own.
+        bar = cache(lambda: stack.enter_context(progress_bar("Training", 1)))
 
         def watch(run: Run) -> None:
             nonlocal shown
-            if not bars:
-                bars.append(stack.enter_context(progress_bar("Training", 1)))
-            bars[0](run.progress)
+            bar()(run.progress)
             if shown < len(run.history) and distributed.rank() == 0:
                 say("\n".join(map(_describe, run.history[shown:])))
                 draw_curves(run.history, run.folder / "curves.png")

@@ -10,7 +10,7 @@ from glff_timm.data.labelled import LabelledImages
 from glff_timm.data.prefetch import map_threaded
 
 
-def _inspect(image: ImageSource) -> tuple[str, int, int]:
+def _inspect(image: ImageSource) -> tuple[Any, ...]:
     return content_digest(image), *open_image(image, 1).info["full_size"]
 
 

@@ -68,7 +68,7 @@ class FastBackbone:
         self._module = fold_batch_norm(backbone, probe)
         for module in self._module.modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
         self._module.to(hardware.device, hardware.dtype)
         if hardware.device.type == "cpu":
             keep_freed_memory()

@@ -151,7 +151,7 @@ def evaluate(settings: Evaluation) -> Report:
         return torch.cat([encoder.fuse(features, variant) for variant in variants], dim=1)
 
     embeddings = distributed.map_shared(lambda part: encoder.collect(part, embed), data.images)
-    results = {}
+    results: dict[tuple[str, str, int], Result] = {}
     for variant, columns in zip(variants, embeddings.split(widths, dim=1), strict=True):
         features = columns.contiguous().to(encoder.hardware.device)
         for head, shots in product(settings.heads, episodes):

@@ -19,8 +19,9 @@ from glff_timm.models.resnet12 import ResNet12
 from glff_timm.models.state_filter import backbone_state, wrapper_state
 
 WEIGHTS = Path(__file__).parent.parent / "weights"
+MANIFEST = WEIGHTS / "hub.json"
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
-_DINOV2_ARGS = {"view_size": 224, "num_views": 2}
+_DINOV2_ARGS: dict[str, Any] = {"view_size": 224, "num_views": 2}
 _RESNET12_CONVS = ("stages.0.conv1", "stages.0.downsample.0")
 _WRAPPER = {"num_classes": 0, "classifier": "head", "crop_mode": "squash", "crop_pct": 1.0}
 
@@ -31,10 +32,18 @@ TAGS = {
 }
 
 
+def _source(name: str, tag: str) -> dict[str, str]:
+    """The packaged file if it is there, or else the published revision."""
+    file = WEIGHTS / tag / "model.safetensors"
+    published = json.loads(MANIFEST.read_text(encoding="utf-8"))
+    if file.exists() or name not in published:
+        return {"file": str(file)}
+    return {"hf_hub_id": published[name], "hf_hub_filename": file.name}
+
+
 def _tag_cfgs(tag: str) -> dict[str, dict[str, Any]]:
     config = TAGS[tag]
     cfg = {k: tuple(v) if isinstance(v, list) else v for k, v in config["pretrained_cfg"].items()}
-    cfg["file"] = str(WEIGHTS / tag / "model.safetensors")
     size = config["model_args"]["view_size"]
     backbone = {
         "input_size": (3, size, size),
@@ -44,7 +53,8 @@ def _tag_cfgs(tag: str) -> dict[str, dict[str, Any]]:
         "first_conv": _RESNET12_CONVS,
         "classifier": "head.fc",
     }
-    return {f"resnet12_fewshot.{tag}": cfg | backbone, f"glff_resnet12.{tag}": cfg}
+    cfgs = {f"resnet12_fewshot.{tag}": cfg | backbone, f"glff_resnet12.{tag}": cfg}
+    return {name: values | _source(name, tag) for name, values in cfgs.items()}
 
 
 default_cfgs = generate_default_cfgs(
@@ -110,11 +120,12 @@ def _around_timm_model(
 @register_model
 def resnet12_fewshot(pretrained: bool = False, **kwargs: Any) -> ResNet12:
     """The 64-160-320-640 ResNet-12."""
+    feature_cfg = {"out_indices": (0, 1, 2, 3), "flatten_sequential": True}
     return build_model_with_cfg(
         ResNet12,
         "resnet12_fewshot",
         pretrained,
-        feature_cfg={"out_indices": (0, 1, 2, 3), "flatten_sequential": True},
+        feature_cfg=feature_cfg | kwargs.pop("feature_cfg", {}),
         pretrained_filter_fn=backbone_state,
         **kwargs,
     )

@@ -27,7 +27,7 @@ def canvas(path: Path, width: float, height: float) -> Iterator[Figure]:
         figure = Figure((width, height), layout="constrained")
         yield figure
         with replacing(path) as temporary:
-            figure.savefig(temporary, format=kind, dpi=110)
+            figure.savefig(temporary, format=kind, dpi=110, bbox_inches="tight")
 
 
 def caption(text: object, most: int = 30) -> str:

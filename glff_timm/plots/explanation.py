@@ -27,7 +27,7 @@ def draw_explanation(found: Explanation, path: Path) -> None:
     )
     light = 0.2 + 0.8 * np.asarray(smooth).clip(0, 1)
     with canvas(path, 9, 6.4) as figure:
-        upper, lower = figure.subfigures(2, 1, height_ratios=(3, 2))
+        upper, lower = figure.subfigures(2, 1, height_ratios=(3, 2), squeeze=False)[:, 0]
         photo, regions = upper.subplots(1, 2)
         photo.imshow(found.image)
         photo.set_title("\n".join(f"{caption(label)}  {share:.0%}" for label, share in found.top))

@@ -7,15 +7,13 @@ from typing import Any
 
 import huggingface_hub as hub
 import timm
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from glff_timm.errors import GlffError
 from glff_timm.models import GlobalLocalFusion, ResNet12, registry
 from glff_timm.models.registry import TAGS
-from glff_timm.storage import FileFormat, write_json
+from glff_timm.storage import FileFormat, stored_kind, write_json
 
 WEIGHTS = FileFormat("weights", 1)
 _BASE_HEAD = "backbone.head.fc."
@@ -66,18 +64,25 @@ def load_model(name: str, fused: bool = False, **arguments: Any) -> nn.Module:
             f'there is no model "{name}". Use a timm name, "hf-hub:ORG/REPO", a folder, or the '
             f"packaged {', '.join(f'glff_resnet12.{tag}' for tag in TAGS)}."
         )
-    _require_reachable(name)
     try:
+        _require_reachable(name)
         if _architecture(name).startswith("glff"):
-            return timm.create_model(name, pretrained=True, num_classes=0, **arguments).eval()
-        if fused or any(value is not None for value in arguments.values()):
-            return timm.create_model("glff", backbone=name, pretrained=True, **arguments).eval()
-        return timm.create_model(name, pretrained=True, num_classes=0).eval()
-    except (EntryNotFoundError, HfHubHTTPError) as error:
-        raise _download_failed(name, error) from error
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+            model = timm.create_model(name, pretrained=True, num_classes=0, **arguments)
+        elif fused or any(value is not None for value in arguments.values()):
+            model = timm.create_model("glff", backbone=name, pretrained=True, **arguments)
+        else:
+            model = registry.headless(name, pretrained=True)
+    except GlffError:
+        raise
+    except Exception as error:  # Any factory and any HTTP library can raise here.
+        if type(error).__module__.startswith(("http", "huggingface_hub")):
+            raise _download_failed(name, error) from error
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise GlffError(f'cannot load model "{name}": {cause}.') from error
+    file = _beside_weights(model, "model.safetensors")
+    if file and stored_kind(file):
+        WEIGHTS.read(file)  # timm checks neither the checksum nor the version.
+    return model.eval()
 
 
 def _architecture(name: str) -> str:
@@ -148,6 +153,10 @@ def describe_model(model: GlobalLocalFusion) -> dict[str, Any]:
         arguments["widths"] = [level["num_chs"] for level in backbone.feature_info]
     elif inner := getattr(backbone, "pretrained_cfg", {}).get("architecture"):
         architecture = "glff"
+        try:
+            json.dumps(timm.models._input.get_model_args(backbone))
+        except TypeError as error:
+            raise GlffError("only a backbone with plain arguments can be saved.") from error
         arguments |= {
             "backbone": inner,
             "backbone_args": timm.models._input.get_model_args(backbone),
@@ -166,6 +175,9 @@ def describe_model(model: GlobalLocalFusion) -> dict[str, Any]:
 
 def rebuild_model(config: Mapping[str, Any], state: dict[str, Tensor]) -> GlobalLocalFusion:
     """The model that `describe_model` described, with the given weights."""
+    backbone = config["model_args"].get("backbone")
+    if backbone and not timm.is_model(backbone):
+        raise GlffError(f'timm has no backbone "{backbone}". Upgrade it, or import what adds that.')
     return timm.create_model(
         config["architecture"],
         pretrained=True,

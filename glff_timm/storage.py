@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,16 @@ from torch import Tensor
 from glff_timm.errors import GlffError
 
 
+def check_replaceable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        what = "a folder" if path.is_dir() else "not a plain file"
+        raise GlffError(f'"{path}" is {what}. Name a file for the output.')
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a unique temporary path, which becomes `path` if the block succeeds."""
+    check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -46,6 +53,13 @@ def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+def stored_kind(path: Path) -> str | None:
+    """Which of our formats the file has, if it has one."""
+    with suppress(OSError, SafetensorError, ValueError, KeyError), safe_open(path, "pt") as file:
+        return str(json.loads((file.metadata() or {})["glff"])["kind"])
+    return None
+
+
 def _checksum(tensors: Mapping[str, Tensor], details: Mapping[str, Any]) -> str:
     return hashlib.sha256((tensors_digest(tensors) + json.dumps(details)).encode()).hexdigest()
 
@@ -57,7 +71,14 @@ class FileFormat:
     name: str
     version: int
 
+    def check_target(self, path: Path) -> None:
+        """All kinds share a suffix, so one is easily named in place of another."""
+        check_replaceable(path)
+        if (kind := stored_kind(path)) not in (None, self.name):
+            raise GlffError(f'"{path}" is a {kind} file. Name another for the {self.name}.')
+
     def write(self, path: Path, tensors: Mapping[str, Tensor], details: Mapping[str, Any]) -> None:
+        self.check_target(path)
         packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         header = {
             "kind": self.name,

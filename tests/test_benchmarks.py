@@ -164,3 +164,11 @@ def test_own_classes_are_split_by_the_seed(six_classes):
         p.name for p in six_classes.iterdir()
     )
     assert splits[1][0].classes == base.classes != splits[2][0].classes
+
+
+def test_the_class_named_train_is_told_from_the_train_folder():
+    fc100 = replace(BENCHMARKS["fc100"], images=(120, 40, 40), per_class=2)
+    for name in fc100.classes("train"):
+        for folder in ("train", "test"):
+            save(f"{folder}/{name}/{folder}.png", PIXELS[0])
+    assert len(fc100.load(Path(), "train").by_class["train"]) == 2

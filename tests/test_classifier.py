@@ -61,6 +61,7 @@ def test_a_failed_change_leaves_the_classifier_as_it_was(new, photos):
         (lambda: classifier.remove("red", "green"), "needs two classes"),
         (lambda: classifier.remove("heron"), "no class 'heron'"),
         (lambda: classifier.add(["absent.png"], ["x"]), "absent.png"),
+        (lambda: classifier.predict(np.array(QUERIES[0])), "in a list"),
         (lambda: classifier.add(QUERIES, ["x"]), "3 images, but 1 labels"),
         (lambda: classifier.add(QUERIES[:1], [None]), "text or a finite number"),
     ]:

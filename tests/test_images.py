@@ -1,10 +1,11 @@
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import picture
-from PIL import Image
+from PIL import Image, ImageOps
 
 from glff_timm import GlffError
 from glff_timm.data import images
@@ -89,3 +90,20 @@ def test_a_root_of_splits_is_refused_with_the_remedy(photos):
     photos.rename("data/train")
     with pytest.raises(GlffError, match=r"holds splits.*data/train"):
         read_class_folders(Path("data"))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_undone_once_as_pillow_does(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    PHOTO.save("turned.png", exif=exif)
+    assert (
+        distance(open_image("turned.png"), ImageOps.exif_transpose(Image.open("turned.png"))) == 0
+    )
+
+
+def test_an_exif_tag_of_the_wrong_type_does_no_harm():
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x0128, 2, 3, b"in")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    PHOTO.rotate(90, expand=True).save("odd.jpg", exif=exif, quality=95)
+    assert distance("odd.jpg") < 3

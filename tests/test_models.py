@@ -11,8 +11,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.transforms.functional import pil_to_tensor
 
-from glff_timm import GlobalLocalFusion
-from glff_timm.checkpoints import describe_model, rebuild_model, save_model
+from glff_timm import GlffError, GlobalLocalFusion
+from glff_timm.checkpoints import describe_model, load_model, rebuild_model, save_model
 from glff_timm.models.crops import boxes_from_noise, crop
 from glff_timm.models.fusion import Fusion
 from glff_timm.models.registry import TAGS, WEIGHTS
@@ -147,3 +147,20 @@ def test_a_plain_module_can_be_the_backbone():
     assert model(torch.randn(2, 3, 20, 30)).shape == (2, 10)
     with pytest.raises(ValueError, match="num_classes=0"):
         GlobalLocalFusion(timm.create_model("test_vit"))
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_partial_checkpoint_of_a_plain_backbone_is_refused(fused, tmp_path):
+    model = timm.create_model("test_resnet")
+    timm.models._hub.save_config_for_hf(model, tmp_path / "config.json")
+    save_file({"conv1.0.weight": model.conv1[0].weight}, tmp_path / "model.safetensors")
+    with pytest.raises(GlffError, match="Missing key"):
+        load_model(str(tmp_path), fused)
+
+
+def test_damaged_weights_are_refused(tiny, tmp_path):
+    save_model(tiny, tmp_path)
+    file = tmp_path / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-400] + bytes(400))
+    with pytest.raises(GlffError, match="damaged"):
+        load_model(str(tmp_path))

@@ -26,9 +26,9 @@ def classifier(glff, photos, tiny_name):
     return glff("fit", photos, "-o", FILE, "--model", tiny_name)
 
 
-def test_fit_reports_its_estimate_and_what_it_passed_over(classifier):
+def test_fit_reports_its_estimate_and_what_it_passed_over(classifier, caplog):
     assert "Leave-one-out accuracy: 100.0% (95% interval 75.8 to 100.0" in classifier.out
-    assert "Passed over 1" in classifier.err
+    assert "Passed over 1" in caplog.get_records("setup")[-1].message
 
 
 def test_predictions_come_as_table_csv_or_json(glff):
@@ -73,7 +73,7 @@ def test_a_stopped_run_resumes_with_no_row_lost_or_repeated(glff, monkeypatch):
     with Path("p.csv.partial").open("a") as journal:
         journal.write('["new/red/00.png", 1')
     assert "other options" in glff("predict", FILE, "new", "-o", "p.csv", "--top", 2, status=1).err
-    assert "4 of 6" in glff("predict", FILE, "new", "-o", "p.csv").err
+    assert "4 of 6" in glff("predict", FILE, "new", "-o", "p.csv", "--overwrite").err
     assert Path("p.csv").read_text() == Path("whole.csv").read_text()
     assert len(calls) == 4 and not Path("p.csv.partial").exists()
 
@@ -140,3 +140,12 @@ def test_embed_writes_the_encoders_embeddings(glff, tiny_name):
     glff("embed", "new", "-o", "e.safetensors", "--model", tiny_name)
     expected = Encoder(tiny_name).embed(sorted(Path("new").glob("*/*")))
     torch.testing.assert_close(load_file("e.safetensors")["embeddings"], expected)
+
+
+def test_an_output_never_replaces_an_input_or_a_file_of_another_kind(glff, tiny_name):
+    before = Path(FILE).read_bytes(), Path("new/red/00.png").read_bytes()
+    assert (
+        "a classifier file" in glff("embed", "new", "-o", FILE, "--model", tiny_name, status=1).err
+    )
+    assert "is an input" in glff("score", FILE, "new", "-o", "new/red/00.png", status=1).err
+    assert (Path(FILE).read_bytes(), Path("new/red/00.png").read_bytes()) == before

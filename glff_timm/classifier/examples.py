@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from glff_timm.data.folders import read_class_folders
-from glff_timm.data.images import ImageSource
+from glff_timm.data.folders import mention_passed_over, read_class_folders
+from glff_timm.data.images import ImageSource, several
 from glff_timm.data.spreadsheet import read_path_labels
 from glff_timm.errors import GlffError, listing
 
@@ -48,7 +48,6 @@ def _read_csv(file: Path) -> tuple[list[Path], list[str]]:
 class Examples:
     images: Sequence[ImageSource]
     labels: Sequence[Label]
-    passed_over: Sequence[str] = ()
 
     @classmethod
     def read(cls, source: "Source | Examples", labels: Iterable[Any] | None = None) -> "Examples":
@@ -57,7 +56,7 @@ class Examples:
         if not isinstance(source, str | os.PathLike):
             if labels is None or isinstance(labels, str) or not isinstance(source, Iterable):
                 raise GlffError("give a list of images and a list with a label for each.")
-            images, given = list(source), [as_label(label) for label in labels]
+            images, given = list(several(source)), [as_label(label) for label in labels]
             if len(images) != len(given):
                 raise GlffError(f"there are {len(images)} images, but {len(given)} labels.")
             return cls(images, given)
@@ -66,4 +65,5 @@ class Examples:
         if Path(source).is_file():
             return cls(*_read_csv(Path(source)))
         found = read_class_folders(Path(source))
-        return cls(found.images, found.names, found.passed_over)
+        mention_passed_over(found.passed_over)
+        return cls(found.images, found.names)

@@ -22,7 +22,7 @@ from glff_timm.classifier.fitted import (
 from glff_timm.classifier.report import SupportReport
 from glff_timm.classifier.rule import halves
 from glff_timm.classifier.support import Support
-from glff_timm.data.images import ImageError, ImageSource
+from glff_timm.data.images import ImageError, ImageSource, several
 from glff_timm.encoding.cache import Cache
 from glff_timm.encoding.devices import Precision
 from glff_timm.encoding.encoder import Encoder
@@ -127,7 +127,7 @@ class FewShotClassifier:
         if absent := [label for label in classes if label not in support.classes]:
             raise GlffError(f"there is no class {listing(map(repr, absent))} to remove.")
         gone = {row for row, example in enumerate(support.examples) if example.label in classes}
-        for image in [images] if isinstance(images, str | os.PathLike) else images:
+        for image in several(images):
             gone.update(support.rows_of(image))
         kept = support.keeping(set(range(len(support.examples))) - gone)
         self._fitted = Fitted.of(self.model, kept)
@@ -138,7 +138,7 @@ class FewShotClassifier:
 
     def similarities(self, images: Sequence[ImageSource]) -> Tensor:
         """The cosine of each image to each class: (images, classes)."""
-        if isinstance(images, list | tuple) and not images:
+        if not (images := list(several(images))):
             return torch.empty(0, len(self.classes))
         return self._encoder_with(self.query_crops).collect(images, self._similarities)
 

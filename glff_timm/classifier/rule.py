@@ -43,7 +43,6 @@ class Rule:
     """(classes, dim), of unit length."""
     local_weight: float
     """The crops' share of a query, from 0 to 1. At 0 they are not encoded."""
-    shrinkage: float
     scale: float
     """The inverse of the softmax's temperature."""
 

@@ -134,5 +134,5 @@ def fit_rule(
     similarity, column = chosen.values.max(dim=1)
     predicted = chosen.classes.gather(1, column[:, None])[:, 0]
     confidence = (scale * chosen.values).softmax(dim=1).amax(dim=1)
-    rule = Rule(centre, matrix, prototypes, weight, shrinkage, scale)
+    rule = Rule(centre, matrix, prototypes, weight, scale)
     return rule, HeldOut(rows, predicted, confidence, similarity)

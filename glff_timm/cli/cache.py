@@ -20,7 +20,7 @@ class Options:
 
 def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "cache", arguments)
-    cache = Cache(options.cache_dir) if options.cache_dir else Cache()
+    cache = Cache.at(options.cache_dir)
     if options.clear:
         cache.clear()
     used = sum(stat.st_size for stat in cache.shards().values())

@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "embed", arguments)
     if options.output.suffix != ".safetensors":
         raise GlffError(f'embeddings are safetensors. Name "{options.output.stem}.safetensors".')
-    check_output(options.output)
+    check_output(options.output, kind=EMBEDDINGS)
     images = images_under(options.paths)
     check_images(images)
     encoder = options.encoder(options.model, num_views=options.num_views)

@@ -9,7 +9,7 @@ from glff_timm import distributed
 from glff_timm.cli.terminal import check_output, parse, say, table
 from glff_timm.data.datasets import DEMO
 from glff_timm.errors import listing
-from glff_timm.evaluation.harness import Evaluation, evaluate
+from glff_timm.evaluation.harness import EPISODES, Evaluation, evaluate
 from glff_timm.storage import write_json
 
 
@@ -53,7 +53,7 @@ def _show(summary: dict[str, Any], episodes: int) -> None:
 def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     check_output(options.json)
-    check_output(options.save_episodes)
+    check_output(options.save_episodes, kind=EPISODES)
     report = evaluate(options)
     _show(report.summary, options.episodes)
     if options.dataset == DEMO:

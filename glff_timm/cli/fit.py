@@ -8,8 +8,9 @@ import tyro
 
 from glff_timm.classifier.examples import Examples
 from glff_timm.classifier.few_shot import DEFAULT_MODEL, FewShotClassifier
+from glff_timm.classifier.fitted import CLASSIFIER
 from glff_timm.classifier.report import SupportReport
-from glff_timm.cli.terminal import OutputFile, check_output, mention_passed_over, parse, plain, say
+from glff_timm.cli.terminal import OutputFile, check_output, parse, plain, say
 from glff_timm.encoding.options import Device
 
 _SHOWN = 10
@@ -54,9 +55,8 @@ def _show(report: SupportReport) -> None:
 
 def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "fit", arguments)
-    check_output(options.output, options.examples)
     examples = Examples.read(options.examples)
-    mention_passed_over(examples.passed_over)
+    check_output(options.output, options.examples, *examples.images, kind=CLASSIFIER)
     classifier = FewShotClassifier(
         options.model,
         num_views=options.num_views,

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,7 @@ class Options(WithClassifier):
     copy_to: Path | None = None
     """Copy each image into a folder for its class, under this one."""
     overwrite: bool = False
-    """Replace the output if it exists, and start afresh."""
+    """Replace the output if it exists."""
 
     def __post_init__(self) -> None:
         require_at_least(1, top=self.top)
@@ -49,11 +50,12 @@ class Options(WithClassifier):
             raise GlffError(f'"{self.output}" exists. Name another file, or pass --overwrite.')
 
 
-def _classify(
+@contextmanager
+def _classifying(
     classifier: FewShotClassifier, images: list[Path], options: Options, failed: list[Path]
-) -> Iterator[Row]:
-    answers = classifier.stream(images, options.top, options.unknown)
-    with progress_bar("Classifying", len(images)) as show:
+) -> Iterator[Iterator[Row]]:
+    def rows() -> Iterator[Row]:
+        answers = classifier.stream(images, options.top, options.unknown)
         for done, (image, answer) in enumerate(zip(images, answers, strict=True), 1):
             if isinstance(answer, ImageError):
                 complain(f"error: {answer}")
@@ -67,6 +69,9 @@ def _classify(
                     "top": top,
                 }
             show(done)
+
+    with progress_bar("Classifying", len(images)) as show:
+        yield rows()
 
 
 def _copied(rows: Iterable[Row], root: Path | None) -> Iterator[Row]:
@@ -95,11 +100,12 @@ def run(arguments: Sequence[str]) -> int:
     layout = form, classifier.classes, min(options.top, len(classifier.classes))
     failed: list[Path] = []
     if output:
-        journal = Journal(output, _identity(options), afresh=options.overwrite)
+        journal = Journal(output, _identity(options), options.overwrite)
         rest = [image for image in images if not journal.has(image)]
         if len(rest) < len(images):
             complain(f"Resuming: {len(images) - len(rest)} of {len(images)} images are done.")
-        journal.record(_classify(classifier, rest, options, failed))
+        with _classifying(classifier, rest, options, failed) as rows:
+            journal.record(rows)
         with (
             replacing(output) as temporary,
             temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
@@ -107,8 +113,8 @@ def run(arguments: Sequence[str]) -> int:
             write_rows(_copied(journal.rows(images), options.copy_to), file, *layout)
         journal.path.unlink()
     else:
-        rows = _copied(_classify(classifier, images, options, failed), options.copy_to)
-        write_rows(rows, sys.stdout, *layout)
+        with _classifying(classifier, images, options, failed) as rows:
+            write_rows(_copied(rows, options.copy_to), sys.stdout, *layout)
     if failed:
         complain(f"error: {len(failed)} of {len(images)} images could not be read.")
     return 1 if failed else 0

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from glff_timm.cli.terminal import plain
 from glff_timm.data.spreadsheet import as_text
 
+UNKNOWN = "(unknown)"
 Format = Literal["table", "csv", "json"]
 Row = dict[str, Any]
 """`path`, `label` (None for unknown), `probability`, and `top`: pairs of label and probability."""
@@ -37,10 +38,10 @@ def _json(rows: Iterable[Row], out: TextIO) -> None:
 
 
 def _table(rows: Iterable[Row], out: TextIO, labels: Iterable[object]) -> None:
-    width = max(cell_len(plain(label)) for label in ["(unknown)", *labels])
+    width = max(cell_len(plain(label)) for label in [UNKNOWN, *labels])
     out.write(f"{'label':{width}}  probability  path\n")
     for row in rows:
-        label = plain("(unknown)" if row["label"] is None else row["label"])
+        label = plain(UNKNOWN if row["label"] is None else row["label"])
         others = "".join(f"  | {plain(other)} {share:.1%}" for other, share in row["top"][1:])
         padding = " " * (width - cell_len(label))
         out.write(f"{label}{padding}  {row['probability']:11.1%}  {plain(row['path'])}{others}\n")

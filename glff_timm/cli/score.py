@@ -13,7 +13,6 @@ from glff_timm.cli.classifier_options import WithClassifier
 from glff_timm.cli.terminal import (
     OptionalOutputFile,
     check_output,
-    mention_passed_over,
     parse,
     say,
     table,
@@ -41,9 +40,8 @@ def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "score", arguments)
     picture = options.output or options.classifier.with_suffix(".confusion.png")
     picture_format(picture)
-    check_output(picture)
     examples = Examples.read(options.examples)
-    mention_passed_over(examples.passed_over)
+    check_output(picture, *examples.images)
     classifier = options.load()
     answers = answer_labelled(classifier, examples)
     known = [str(label) for label in classifier.classes]

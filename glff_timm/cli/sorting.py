@@ -1,21 +1,23 @@
 """Copying photos into a folder for each class."""
 
 import filecmp
+import os
 import re
 import shutil
 from collections import Counter
 from pathlib import Path
 
 from glff_timm.classifier.examples import Label
+from glff_timm.cli.rows import UNKNOWN
+from glff_timm.storage import replacing
 
-_UNKNOWN = "(unknown)"
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[.(]|[. ]$')
 
 
 def folder_name(label: Label | None) -> str:
     """One path component. Different labels get different ones."""
     if label is None:
-        return _UNKNOWN
+        return UNKNOWN
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", str(label)) or "%"
 
 
@@ -33,15 +35,11 @@ class Sorter:
             self._taken[wanted] += 1
             number = self._taken[wanted]
             target = wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}")
-            try:
-                target.touch(exist_ok=False)
-            except FileExistsError:
-                if target.is_file() and filecmp.cmp(source, target, shallow=False):
-                    return
-                continue
-            try:
-                shutil.copy2(source, target)
-            except BaseException:
-                target.unlink()
-                raise
-            return
+            if not os.path.lexists(target):
+                break
+            if target.is_file() and filecmp.cmp(source, target, shallow=False):
+                return
+        with replacing(target) as temporary:
+            shutil.copyfile(source, temporary)
+            os.utime(temporary, (source.stat().st_mtime,) * 2)
+            target.touch(exist_ok=False)

@@ -12,9 +12,10 @@ import tyro
 from rich.cells import cell_len, set_cell_size
 
 from glff_timm import distributed
-from glff_timm.data.folders import find_images
+from glff_timm.data.folders import find_images, mention_passed_over
 from glff_timm.errors import GlffError, listing
 from glff_timm.progress import STDERR
+from glff_timm.storage import FileFormat, check_replaceable
 
 T = TypeVar("T")
 OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
@@ -55,11 +56,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
-def mention_passed_over(files: Sequence[str]) -> None:
-    if files:
-        complain(f"Passed over {len(files)} other files: {listing(files, 3)}")
-
-
 def images_under(paths: Sequence[Path], skip: Path | None = None) -> list[Path]:
     """Each image once, leaving out what a search finds in the folder `skip`."""
     found = find_images(paths)
@@ -74,13 +70,13 @@ def images_under(paths: Sequence[Path], skip: Path | None = None) -> list[Path]:
     return images
 
 
-def check_output(path: Path | None, *inputs: Path) -> None:
-    """Find out before the long work that its result could not be written."""
+def check_output(path: Path | None, *inputs: object, kind: FileFormat | None = None) -> None:
+    """Find out before the long work that its result could not, or must not, be written."""
     if path is None:
         return
-    if path.is_dir():
-        raise GlffError(f'"{path}" is a folder. Name a file for the output.')
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    (kind.check_target if kind else check_replaceable)(path)
+    files = (source for source in inputs if isinstance(source, Path) and source.exists())
+    if path.exists() and any(map(path.samefile, files)):
         raise GlffError(f'"{path}" is an input. Name another file for the output.')
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 from glff_timm.data.archives import CIFAR, CUB, Archive
 from glff_timm.data.labelled import LabelledImages
-from glff_timm.data.layouts import LAYOUTS, Wanted
+from glff_timm.data.layouts import LAYOUTS, Wanted, cub_archive
 from glff_timm.errors import GlffError, listing
 
 Split = Literal["train", "val", "test"]
@@ -53,6 +53,8 @@ class Benchmark:
                 break
         if problem := self._problem(found or LabelledImages({}), split):
             raise GlffError(f'{self.name} {split} in "{root}" {problem}. {self.source}')
+        if box_crops is not None and layout is not cub_archive:
+            raise GlffError("only the official CUB layout has boxes. Leave out --box-crops.")
         assert found
         return found
 

@@ -7,7 +7,12 @@ import numpy as np
 import platformdirs
 
 from glff_timm.data.benchmarks import BENCHMARKS, Split
-from glff_timm.data.folders import SPLIT_FOLDERS, read_class_folders, subfolders
+from glff_timm.data.folders import (
+    SPLIT_FOLDERS,
+    mention_passed_over,
+    read_class_folders,
+    subfolders,
+)
 from glff_timm.data.labelled import LabelledImages
 from glff_timm.errors import GlffError, listing
 
@@ -62,9 +67,13 @@ class Dataset:
 
     def load(self, split: Split) -> LabelledImages:
         """One split. Data that has no splits comes whole."""
+        benchmark_only = self.data_root or self.download or self.box_crops is not None
+        if benchmark_only and self.dataset not in BENCHMARKS:
+            raise GlffError(
+                "--data-root, --download and --box-crops need --dataset to name a benchmark: "
+                f"{', '.join(BENCHMARKS)}."
+            )
         if self.dataset == DEMO:
-            if self.data_root:
-                raise GlffError("--data-root needs a benchmark's name. Add --dataset NAME.")
             return _digits()
         if benchmark := BENCHMARKS.get(self.dataset):
             root = self.data_root or platformdirs.user_data_path("glff-timm") / "data"
@@ -99,4 +108,5 @@ class Dataset:
         both = {**base.by_class, **validation.by_class}
         if small := [name for name, images in both.items() if len(images) < 6]:
             raise GlffError(f"training needs 6 images a class, but {listing(small)} has fewer.")
+        mention_passed_over(sorted({*base.passed_over, *validation.passed_over}))
         return base, validation

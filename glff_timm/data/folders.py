@@ -1,7 +1,8 @@
 """Finding images in folders."""
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from glff_timm.data.labelled import LabelledImages
 from glff_timm.errors import GlffError, listing
 
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
+# These look like TIFFs, of which Pillow would read the thumbnail.
+_CAMERA_RAW = frozenset({".arw", ".cr2", ".dng", ".nef", ".nrw", ".orf", ".pef", ".rw2", ".srw"})
 SPLIT_FOLDERS = {
     **dict.fromkeys(("train", "training", "meta-train"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "meta-val"), "val"),
@@ -32,7 +35,15 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(entry) for entry in visible_entries(folder) if entry.is_dir()]
 
 
+def mention_passed_over(files: Sequence[str]) -> None:
+    if files:
+        message = "Passed over %d other files: %s"
+        logging.getLogger("glff_timm").warning(message, len(files), listing(map(ascii, files), 3))
+
+
 def _is_image(path: Path) -> bool:
+    if path.suffix.lower() in _CAMERA_RAW:
+        return False
     if path.suffix.lower() in SUFFIXES:
         return True
     try:

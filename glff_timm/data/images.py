@@ -3,15 +3,16 @@
 import hashlib
 import io
 import os
+import struct
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
 
 from glff_timm.errors import GlffError
@@ -25,6 +26,15 @@ SUFFIXES = frozenset(
 )
 # Smaller JPEGs decode in full, so that they give exactly what timm's transform gives.
 _LEAST_DRAFT = 512
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 # MAX_PIXELS lies above the size at which Pillow starts to warn.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL.Image")
 
@@ -42,6 +52,14 @@ class Encoded:
 
 
 ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | Encoded
+
+
+def several(images: Iterable[ImageSource]) -> Iterable[ImageSource]:
+    """Refuse one image where several are expected: its rows or letters would be taken for them."""
+    one_array = isinstance(images, np.ndarray | Tensor) and images.ndim in (2, 3)
+    if one_array or isinstance(images, str | os.PathLike | Image.Image | Encoded):
+        raise GlffError("expected several images or paths. Put a single one in a list.")
+    return images
 
 
 def describe(source: ImageSource) -> str:
@@ -70,7 +88,7 @@ def _naming_failures(source: ImageSource) -> Iterator[None]:
         EOFError,
         RuntimeError,
         TypeError,
-        ImageCms.PyCMSError,
+        struct.error,
     ) as error:
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "damaged, or not an image" if unknown else str(error).strip()
@@ -98,16 +116,15 @@ def _from_array(source: np.ndarray | Tensor) -> Image.Image:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):
-        return _from_array(np.asarray(image) / 65535).convert("RGB")
-    if image.mode == "F":
-        return _from_array(np.asarray(image)).convert("RGB")
+    if image.mode[0] in "IF":
+        array = np.asarray(image)
+        deep = image.mode.startswith("I;16") or (image.mode == "I" and array.max() > 255)
+        return _from_array(array / 65535 if deep else array).convert("RGB")
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        # Ink has no colour without its profile.
-        screen = ImageCms.createProfile("sRGB")
-        image = (
-            ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
-        )
+        # Ink has no colour without its profile. One that is not for ink is ignored, as viewers do.
+        with suppress(ImageCms.PyCMSError):
+            ink, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, ink, screen, outputMode="RGB") or image
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -141,8 +158,12 @@ def open_image(source: ImageSource, size: int | None = None) -> Image.Image:
             raise Image.DecompressionBombError
         if size and not box and image is not source:
             image.draft(None, (max(size, _LEAST_DRAFT),) * 2)
-        result = _to_rgb(ImageOps.exif_transpose(image.crop(box) if box else image))
-    result.info["full_size"] = result.size if box else full_size
+        result = image.crop(box)
+        # Not ImageOps.exif_transpose, which rewrites the other tags and fails on odd ones.
+        if turn := _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
+            result = result.transpose(Image.Transpose[turn])
+        result = _to_rgb(result)
+    result.info = {"full_size": result.size if box else full_size}
     return result
 
 

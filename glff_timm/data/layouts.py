@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from glff_timm.data.archives import CIFAR, CUB
-from glff_timm.data.folders import find_images, subfolders
+from glff_timm.data.folders import SPLIT_FOLDERS, find_images, subfolders
 from glff_timm.data.images import Encoded, ImageSource
 from glff_timm.data.labelled import LabelledImages
 from glff_timm.data.pickles import read_pickle
@@ -132,7 +132,8 @@ def tiered_arrays(wanted: Wanted) -> LabelledImages | None:
 
 def _folders_named(classes: frozenset[str], folder: Path, depth: int) -> Iterator[Path]:
     for child in subfolders(folder):
-        if child.name in classes:
+        # CIFAR-100 has a class named "train".
+        if child.name in classes and not (child.name in SPLIT_FOLDERS and subfolders(child)):
             yield child
         elif depth > 1:
             yield from _folders_named(classes, child, depth - 1)

@@ -49,6 +49,10 @@ class Cache:
     def __post_init__(self) -> None:
         require_at_least(0, max_gb=self.max_gb)
 
+    @classmethod
+    def at(cls, folder: Path | None) -> "Cache":
+        return cls(folder or _default_folder())
+
     def shards(self) -> dict[Path, os.stat_result]:
         """The cache's own files. Any others in the folder are never touched."""
         found = {}

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -16,7 +15,14 @@ from timm.data import create_transform, resolve_model_data_config
 from torch import Tensor, nn
 
 from glff_timm.checkpoints import load_model, stored_config
-from glff_timm.data.images import ImageError, ImageSource, content_digest, describe, open_image
+from glff_timm.data.images import (
+    ImageError,
+    ImageSource,
+    content_digest,
+    describe,
+    open_image,
+    several,
+)
 from glff_timm.data.prefetch import batches, prefetch
 from glff_timm.encoding.cache import Cache, Shelf
 from glff_timm.encoding.devices import Hardware, Precision
@@ -205,7 +211,7 @@ class Encoder:
         """Batch by batch, each image's view features (views, dim) or why it cannot be read."""
         shelf = self._shelf()
         decode = partial(self._decode, shelf)
-        work = prefetch(lambda b: (b, [*map(decode, b)]), batches(images, self.batch_size))
+        work = prefetch(lambda b: (b, [*map(decode, b)]), batches(several(images), self.batch_size))
         try:
             for sources, loaded in work:
                 results: list[Any] = list(loaded)
@@ -227,9 +233,10 @@ class Encoder:
                 shelf.flush()
 
     @torch.no_grad()
-    def collect(self, images: Sequence[ImageSource], reduce: Callable[[Tensor], Tensor]) -> Tensor:
+    def collect(self, images: Iterable[ImageSource], reduce: Callable[[Tensor], Tensor]) -> Tensor:
         """`reduce` of every batch's view features, joined. An unreadable image raises."""
-        if isinstance(images, str | os.PathLike | Image.Image) or not len(images):
+        images = list(several(images))
+        if not images:
             raise GlffError("expected a list of one or more images or paths.")
         joined, done = torch.empty(0), 0
         with progress_bar("Encoding", len(images), self.progress) as show:

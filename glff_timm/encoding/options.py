@@ -29,5 +29,5 @@ class Compute(Device):
     def encoder(
         self, model: str | nn.Module, kind: type[Encoder] = Encoder, **arguments: Any
     ) -> Encoder:
-        cache = self.cache and (Cache(self.cache_dir) if self.cache_dir else Cache())
+        cache = self.cache and Cache.at(self.cache_dir)
         return kind(model, device=self.device, precision=self.precision, cache=cache, **arguments)

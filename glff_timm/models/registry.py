@@ -72,6 +72,14 @@ default_cfgs = generate_default_cfgs(
 )
 
 
+def headless(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
+    """A timm model without its classifier. With `num_classes=0`, timm would load any file."""
+    model = timm.create_model(name, pretrained=pretrained, **kwargs)
+    if model.num_classes:
+        model.reset_classifier(0)
+    return model
+
+
 def _take(kwargs: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: kwargs.pop(name) for name in names if name in kwargs}
 
@@ -105,11 +113,11 @@ def _around_timm_model(
     # A saved wrapper holds its backbone. Otherwise the backbone's are the only weights.
     saved = bool(cfg.source or cfg.file or cfg.state_dict)
     args = (backbone_args or {}) | _take(kwargs, "in_chans", "device", "dtype", "drop_path_rate")
-    args |= {"num_classes": 0, "cache_dir": kwargs.get("cache_dir")}
+    args["cache_dir"] = kwargs.get("cache_dir")
     own_cfg = timm.get_pretrained_cfg(backbone) if timm.is_model(backbone) else None
     if "view_size" in kwargs and own_cfg and own_cfg.fixed_input_size:
         args["img_size"] = kwargs["view_size"]
-    module = timm.create_model(backbone, pretrained=pretrained and not saved, **args)
+    module = headless(backbone, pretrained and not saved, **args)
     if not saved:
         own = backbone_config(module, kwargs.get("view_size"))
         kwargs["pretrained_cfg_overlay"] = own | (kwargs.get("pretrained_cfg_overlay") or {})

@@ -36,7 +36,8 @@ def encode(size: int, images: int) -> dict[str, float]:
 
 
 def episodes(shots: int, count: int) -> dict[str, float]:
-    dataset = FeaturesDataset([row // 600 for row in range(12_000)], torch.randn(12_000, 1280))
+    labels = [row // 600 for row in range(12_000)]
+    dataset = FeaturesDataset(labels, torch.randn(12_000, 1280), list(map(str, range(20))))
 
     def run() -> None:
         # Its sampler passes an argument that torch no longer takes.

@@ -34,8 +34,8 @@ from glff_timm.models.crops import crop
 from glff_timm.progress import progress_bar
 from glff_timm.storage import tensors_digest
 
-# Pixels in the views that the backbone takes at once. On a CPU, more falls out of its caches.
-_BATCH_PIXELS = {"cpu": 2**18}
+# Pixels in the views that the backbone takes at once. On a CPU, more costs memory for little.
+_BATCH_PIXELS = {"cpu": 2**16}
 _LEAST_VIEWS = 12
 _CALIBRATION_PIXELS = 2**18
 

@@ -71,11 +71,6 @@ def fc100() -> str:
     return table(["Variant", "1-shot", "5-shot"], [*rows, ["The paper", *PAPER_FC100.values()]])
 
 
-def cost() -> str:
-    rows = [row.values() for row in read("fc100_cost")["results"]]
-    return table(["Crops, precision", "Local views", "Images a second", "1-shot", "5-shot"], rows)
-
-
 def _photo_table(shots: set[int], columns: dict[str, str]) -> str:
     rows = [row for row in read("photos")["results"] if row["shots"] in shots]
     task = "{set}, {ways}-way {shots}-shot"

@@ -51,8 +51,9 @@ def score_episodes(features: Tensor, episodes: Episodes, head: Head = prototype_
     chunk = max(1, budget // (ways * (shots + queries) * dim * features.element_size()))
     supports = episodes.support.flatten(1).to(features.device).split(chunk)
     questions = episodes.query.flatten(1).to(features.device).split(chunk)
-    answers = []
-    for support, query in zip(supports, questions, strict=True):
+    # Filled in place: small results kept between large temporaries would fragment the heap.
+    answers = torch.empty(total, ways * queries, dtype=torch.long, device=features.device)
+    for support, query, answer in zip(supports, questions, answers.split(chunk), strict=True):
         logits = head(
             features.index_select(0, support.flatten()).view(-1, ways, shots, dim),
             features.index_select(0, query.flatten()).view(-1, ways * queries, dim),
@@ -62,8 +63,8 @@ def score_episodes(features: Tensor, episodes: Episodes, head: Head = prototype_
                 f"the head returned shape {tuple(logits.shape)}. "
                 f"Return (episodes, queries, ways), here {(*query.shape, ways)}."
             )
-        answers.append(logits.max(dim=-1).indices)
-    right = torch.cat(answers).cpu().view(total, ways, queries) == torch.arange(ways)[:, None]
+        answer.copy_(logits.max(dim=-1).indices)
+    right = answers.cpu().view(total, ways, queries) == torch.arange(ways)[:, None]
     scores = 100 * right.double().mean(dim=(1, 2))
     return Result(scores.mean().item(), _ci95(scores), scores, episodes)
 

@@ -7,7 +7,6 @@ import importlib.util
 import inspect
 import os
 import warnings
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,8 +51,8 @@ CASES = [
 @pytest.mark.parametrize(("name", "test"), CASES)
 def test_timm_accepts(name, test, monkeypatch):
     if name == "glff":
-        # timm skips inputs as large as this model's default.
-        monkeypatch.setattr(theirs, "create_model", partial(theirs.create_model, view_size=64))
+        # timm skips inputs as large as this model's default, and the model takes any size.
+        monkeypatch.setattr(theirs, "_get_input_size", lambda **_: (3, 64, 64))
     function = getattr(theirs, f"test_{test}")
-    known = {"model_name": name, "batch_size": 2, "cfg_device": "meta"}
+    known = {"model_name": name, "batch_size": 2, "cfg_device": "meta", "model_kwargs": {}}
     function(**{key: known[key] for key in inspect.signature(function).parameters})

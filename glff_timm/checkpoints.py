@@ -153,14 +153,12 @@ def describe_model(model: GlobalLocalFusion) -> dict[str, Any]:
         arguments["widths"] = [level["num_chs"] for level in backbone.feature_info]
     elif inner := getattr(backbone, "pretrained_cfg", {}).get("architecture"):
         architecture = "glff"
+        backbone_args = timm.models._input.get_model_args(backbone)
         try:
-            json.dumps(timm.models._input.get_model_args(backbone))
+            json.dumps(backbone_args)
         except TypeError as error:
             raise GlffError("only a backbone with plain arguments can be saved.") from error
-        arguments |= {
-            "backbone": inner,
-            "backbone_args": timm.models._input.get_model_args(backbone),
-        }
+        arguments |= {"backbone": inner, "backbone_args": backbone_args}
     else:
         raise GlffError("only a backbone that timm made can be saved. Register yours with timm.")
     cfg = {name: model.pretrained_cfg[name] for name in _KEPT_CFG if name in model.pretrained_cfg}

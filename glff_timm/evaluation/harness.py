@@ -145,7 +145,8 @@ def evaluate(settings: Evaluation) -> Report:
     encoder = settings.make_encoder()
     variants = _variants(settings.variants, encoder)
     facts = survey(data)
-    widths = [encoder.fuse(encoder.view_features(data.images[:1]), v).shape[1] for v in variants]
+    first = encoder.view_features(data.images[:1])
+    widths = [encoder.fuse(first, variant).shape[1] for variant in variants]
 
     def embed(features: Tensor) -> Tensor:
         return torch.cat([encoder.fuse(features, variant) for variant in variants], dim=1)

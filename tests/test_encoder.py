@@ -1,5 +1,6 @@
 import copy
 import os
+from unittest.mock import patch
 
 import pytest
 import timm
@@ -153,15 +154,17 @@ def test_batch_norm_is_folded_unless_its_input_is_shared(tiny):
     torch.testing.assert_close(fold_batch_norm(model, probe)(probe), model(probe))
 
 
+@pytest.mark.parametrize("tile", [4, 5, 6])
 @given(st.integers(1, 3), st.integers(1, 13), st.integers(1, 13))
-def test_winograd_gives_the_values_and_gradients_of_a_convolution(batch, height, width):
+def test_winograd_gives_the_values_and_gradients_of_a_convolution(tile, batch, height, width):
     direct = nn.Conv2d(32, 40, 3, padding=1)
     fast = copy.deepcopy(direct)
     use_winograd(fast, frozen=False)
     assert isinstance(fast, WinogradConv2d)
     x = torch.randn(batch, 32, height, width, requires_grad=True)
-    found, expected = (
-        [conv(x), *torch.autograd.grad(conv(x).square().sum(), [x, conv.weight, conv.bias])]
-        for conv in (fast, direct)
-    )
+    with patch("glff_timm.encoding.winograd._cheapest_tile", return_value=tile):
+        found, expected = (
+            [conv(x), *torch.autograd.grad(conv(x).square().sum(), [x, conv.weight, conv.bias])]
+            for conv in (fast, direct)
+        )
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-3)

@@ -30,8 +30,11 @@ from glff_timm.errors import GlffError, listing, require_at_least
 from glff_timm.models import GlobalLocalFusion
 
 DEFAULT_MODEL = "glff_dinov2_small"
-# Examples are encoded once, so they can afford more crops than a query has.
-_SUPPORT_CROPS = 6
+
+
+def support_crops(model: GlobalLocalFusion) -> int:
+    """Examples are encoded once, so they can afford more crops than a query has."""
+    return max(6, model.views.count)
 
 
 @dataclass(frozen=True)
@@ -98,8 +101,7 @@ class FewShotClassifier:
         return self.model.views.count if self.fitted.rule.local_weight else 0
 
     def _encoder_with(self, crops: int) -> Encoder:
-        views = self.model.views
-        return self._encoder.with_boxes(torch.cat([views.whole, views.table[:crops]]))
+        return self._encoder.with_boxes(self.model.views.first(crops))
 
     def _encode(self, examples: Examples, crops: int) -> Support:
         return Support.encode(examples, self._encoder_with(crops))
@@ -108,7 +110,7 @@ class FewShotClassifier:
         """Learn from a folder of class folders, a CSV of path and label, or images and labels."""
         examples = Examples.read(images, labels)
         require_two_classes(len(set(examples.labels)))
-        support = self._encode(examples, max(_SUPPORT_CROPS, self.model.views.count))
+        support = self._encode(examples, support_crops(self.model))
         self._fitted = Fitted.of(self.model, support)
         return self
 

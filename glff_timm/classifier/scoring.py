@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from glff_timm.classifier.examples import Examples
 from glff_timm.classifier.few_shot import FewShotClassifier
-from glff_timm.data.images import content_digest
-from glff_timm.data.prefetch import map_threaded
-from glff_timm.data.survey import check_images
+from glff_timm.data.survey import checked_digests
 from glff_timm.errors import GlffError
 
 
@@ -23,12 +21,11 @@ class Answers:
 
 
 def answer_labelled(classifier: FewShotClassifier, examples: Examples) -> Answers:
-    check_images(examples.images)
+    digests = checked_digests(examples.images)
     support, held = classifier.fitted.support, classifier.fitted.held_out
     own = dict.fromkeys(example.digest for example in support.examples)
     for row, predicted in zip(held.rows.tolist(), held.predicted.tolist(), strict=True):
         own[support.examples[row].digest] = support.classes[predicted]
-    digests = list(map_threaded(content_digest, examples.images))
     new = {d: image for d, image in zip(digests, examples.images, strict=True) if d not in own}
     answers = own | dict(zip(new, classifier.predict(list(new.values())), strict=True))
     pairs = [(label, answers[d]) for label, d in zip(examples.labels, digests, strict=True)]

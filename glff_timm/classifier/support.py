@@ -12,8 +12,7 @@ from torch import Tensor
 
 from glff_timm.classifier.examples import Examples, Label
 from glff_timm.data.images import ImageSource, content_digest, describe
-from glff_timm.data.prefetch import map_threaded
-from glff_timm.data.survey import check_images
+from glff_timm.data.survey import checked_digests
 from glff_timm.encoding.encoder import Encoder
 from glff_timm.errors import GlffError
 
@@ -42,8 +41,7 @@ class Support:
 
     @classmethod
     def encode(cls, given: Examples, encoder: Encoder) -> "Support":
-        check_images(given.images)
-        digests = map_threaded(content_digest, given.images)
+        digests = checked_digests(given.images)
         paths = [os.fspath(i) if isinstance(i, str | os.PathLike) else None for i in given.images]
         examples = list(map(Example, given.labels, digests, paths))
         return cls(examples, encoder.view_features(given.images)).keeping(range(len(examples)))

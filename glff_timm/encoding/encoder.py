@@ -127,9 +127,10 @@ class Encoder:
 
     def with_boxes(self, boxes: Tensor) -> Self:
         """An encoder of other views (views, 4) that shares this one's backbone."""
-        shared = self.run_backbone
         other = copy.copy(self)
-        other.boxes, other.run_backbone = boxes[None].cpu().float(), shared
+        other.boxes, other.run_backbone = boxes[None].cpu().float(), self.run_backbone
+        if self.cache:
+            other._backbone_key = self._backbone_key
         return other
 
     def _views_key(self) -> object:

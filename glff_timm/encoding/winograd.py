@@ -45,7 +45,7 @@ def _cheapest_tile(height: int, width: int, in_channels: int, out_channels: int)
     """Larger tiles need fewer products, but more transforming, and may overhang the map."""
 
     def cost(tile: int) -> float:
-        inward, outward = (np.count_nonzero(_block(tile, way)) ** 2 for way in (True, False))
+        inward, outward = (int(np.count_nonzero(_block(tile, way))) ** 2 for way in (True, False))
         transforms = _SPARSE_COST * (inward * in_channels + outward * out_channels)
         products = (tile + 2) ** 2 * in_channels * out_channels
         return -(-height // tile) * -(-width // tile) * (products + transforms)

@@ -42,9 +42,13 @@ class Views(nn.Module):
         self.register_buffer("table", torch.tensor(default_table(), device=device))
         self.register_buffer("whole", torch.tensor([WHOLE], device=device), persistent=False)
 
+    def first(self, crops: int) -> Tensor:
+        """The whole image and the table's first rows: (1 + crops, 4)."""
+        return torch.cat([self.whole, self.table[:crops]])
+
     def placed(self) -> Tensor:
         """The boxes of eval: (1, 1 + count, 4)."""
-        return torch.cat([self.whole, self.table[: self.count]])[None]
+        return self.first(self.count)[None]
 
     def drawn(self, noise: Tensor) -> Tensor:
         """Uniform noise (batch, count, 5) to the whole and random boxes: (batch, 1 + count, 4)."""

@@ -103,14 +103,15 @@ class ResNet12(nn.Module):
             raise ValueError("output_fmt must be NCHW.")
         taken, last = feature_take_indices(len(self.stages), indices)
         maps = []
+        x = x.contiguous(memory_format=torch.channels_last)
         for index, stage in enumerate(self.stages):
             if not stop_early or index <= last:
                 x = stage(x)
                 if index in taken:
-                    maps.append(x)
+                    maps.append(x.contiguous())
         if intermediates_only:
             return maps
-        return x, maps
+        return x.contiguous(), maps
 
     def prune_intermediate_layers(
         self, indices: int | list[int] = 1, prune_norm: bool = False, prune_head: bool = True
@@ -122,9 +123,11 @@ class ResNet12(nn.Module):
         return list(taken)
 
     def forward_features(self, x: Tensor) -> Tensor:
+        # Convolution and pooling are faster in this layout, and callers expect the usual one.
+        x = x.contiguous(memory_format=torch.channels_last)
         if self.grad_checkpointing and not torch.jit.is_scripting():
-            return checkpoint_seq(self.stages, x)
-        return self.stages(x)
+            return checkpoint_seq(self.stages, x).contiguous()
+        return self.stages(x).contiguous()
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
         return self.head(x, pre_logits=pre_logits)

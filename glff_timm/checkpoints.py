@@ -92,6 +92,11 @@ def _architecture(name: str) -> str:
     return timm.models._hub.load_model_config_from_path(path)[1] if source else path
 
 
+def packaged_model_for(dataset: str) -> str:
+    """The tag that was trained on this benchmark's base classes, or else the default one."""
+    return f"glff_resnet12.{dataset}" if dataset in TAGS else "glff_resnet12"
+
+
 def load_fused(name: str, **arguments: Any) -> GlobalLocalFusion:
     model = load_model(name, fused=True, **arguments)
     assert isinstance(model, GlobalLocalFusion)

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from glff_timm import Encoder, evaluate_features
-from glff_timm.evaluation.harness import EPISODES
+from glff_timm.checkpoints import stored_config
+from glff_timm.data.benchmarks import BENCHMARKS
+from glff_timm.evaluation.harness import EPISODES, Evaluation
 from glff_timm.models.fusion import VARIANTS
 
 
@@ -95,3 +97,12 @@ def test_an_unreadable_image_is_found_before_any_encoding(evaluate, six_classes,
     broken.write_bytes(broken.read_bytes()[:200])
     monkeypatch.delattr(Encoder, "encode_pixels")
     assert str(broken) in evaluate("--dataset", "copy", status=1)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "trained_on"),
+    [("fc100", "fc100"), ("mini_imagenet", "mini_imagenet"), ("cifar_fs", "mini_imagenet")],
+)
+def test_a_benchmark_gets_its_own_tag_or_else_the_default(dataset, trained_on):
+    model = Evaluation(dataset).make_encoder().model
+    assert stored_config(model)["base_classes"] == sorted(BENCHMARKS[trained_on].classes("train"))

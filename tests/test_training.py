@@ -95,15 +95,17 @@ def test_training_can_start_from_a_finished_model(small):
     old, new = (load_file(folder / "model.safetensors") for folder in (first, second))
     for name in ("backbone.stages.1.conv1.weight", "backbone.head.fc.weight"):
         assert torch.equal(old[name], new[name])
+    recipe = json.loads((second / "config.json").read_text())["pretrain"]
+    assert (recipe["lr"], recipe["earlier_stage"]["lr"]) == (0, small.lr)
 
 
-def test_two_processes_train_and_evaluate_as_one_does(glff, six_classes, tiny_name):
-    def both(*arguments):
+def test_two_processes_train_evaluate_and_embed_as_one_does(glff, six_classes, tiny_name):
+    def both(*arguments, suffix=""):
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
         address = ["--standalone", "--local-addr=127.0.0.1"]
-        command = [*torchrun, *address, "-m", "glff_timm", *map(str, arguments), "two"]
+        command = [*torchrun, *address, "-m", "glff_timm", *map(str, arguments), f"two{suffix}"]
         subprocess.run(command, check=True, capture_output=True)
-        glff(*arguments, "one")
+        glff(*arguments, f"one{suffix}")
 
     common = "--dataset", six_classes, "--device", "cpu", "--precision", "fp32"
     recipe = "--widths", 8, 8, 8, 8, "--sizes", 16, "--batch-size", 56, "--val-episodes", 20
@@ -116,6 +118,18 @@ def test_two_processes_train_and_evaluate_as_one_does(glff, six_classes, tiny_na
     both("evaluate", *common, "--model", tiny_name, "--episodes", 50, "--no-cache", "--json")
     one, two = (json.loads(Path(name).read_text())["results"] for name in ("one", "two"))
     assert one == two
+    both(
+        "embed",
+        six_classes,
+        *common[2:],
+        "--model",
+        tiny_name,
+        "--no-cache",
+        "-o",
+        suffix=".safetensors",
+    )
+    one, two = (load_file(f"{name}.safetensors")["embeddings"] for name in ("one", "two"))
+    torch.testing.assert_close(two, one)
 
 
 def test_adapting_keeps_the_backbone_and_never_loses_on_validation(six_classes, tiny_name):

@@ -59,7 +59,7 @@ def run(arguments: Sequence[str]) -> None:
     if options.dataset == DEMO:
         say(
             "\nThis is a demonstration on scikit-learn's digits. For a real benchmark, run:\n"
-            "  glff evaluate --dataset fc100 --model glff_resnet12.fc100"
+            "  glff evaluate --dataset fc100"
         )
     if distributed.rank() == 0:
         if options.json:

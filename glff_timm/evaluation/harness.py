@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from glff_timm import distributed
-from glff_timm.checkpoints import load_model, stored_config
+from glff_timm.checkpoints import load_model, packaged_model_for, stored_config
 from glff_timm.data.benchmarks import Split
 from glff_timm.data.datasets import DEMO, Dataset
 from glff_timm.data.survey import survey
@@ -39,7 +39,8 @@ class Evaluation(Compute, Dataset):
     """Measure a model's accuracy on few-shot episodes."""
 
     model: str | None = None
-    """Any timm name, hf-hub: and local-dir: included. By default glff_resnet12."""
+    """Any timm name, hf-hub: and local-dir: included. By default glff_resnet12, with the
+    benchmark's own tag if there is one."""
     split: Split = "test"
     """Which classes of a benchmark."""
     ways: int = 5
@@ -77,7 +78,7 @@ class Evaluation(Compute, Dataset):
 
     @property
     def model_name(self) -> str:
-        return self.model or ("glff_resnet12.fc100" if self.dataset == DEMO else "glff_resnet12")
+        return self.model or packaged_model_for("fc100" if self.dataset == DEMO else self.dataset)
 
     def make_encoder(self) -> Encoder:
         arguments: dict[str, Any] = {"num_views": self.num_views}

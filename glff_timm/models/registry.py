@@ -28,7 +28,7 @@ _WRAPPER = {"num_classes": 0, "classifier": "head", "crop_mode": "squash", "crop
 # timm takes a model's first tag as its default.
 TAGS = {
     tag: json.loads((WEIGHTS / tag / "config.json").read_text(encoding="utf-8"))
-    for tag in ("fc100",)
+    for tag in ("mini_imagenet", "fc100")
 }
 
 

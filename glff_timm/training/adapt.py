@@ -11,6 +11,7 @@ from torch import Tensor
 from glff_timm import distributed
 from glff_timm.checkpoints import (
     load_fused,
+    packaged_model_for,
     round_to_stored,
     save_model,
     stored_base_head,
@@ -42,8 +43,9 @@ _PLACEMENT_EPISODES = 1000
 class Adaptation(AdaptRecipe, Compute, Output, Dataset):
     """Fit the fusion to a frozen backbone. The same command resumes a stopped run."""
 
-    model: str = "glff_resnet12"
-    """The model whose backbone is kept: any timm name, or a folder from glff pretrain."""
+    model: str | None = None
+    """The model whose backbone is kept: any timm name, or a folder from glff pretrain. By default
+    glff_resnet12, with the benchmark's own tag if there is one."""
     output: Path = Path("runs/adapt")
     """The run's folder, which ends up as a model."""
 
@@ -104,7 +106,8 @@ def adapt(settings: Adaptation, watch: Callable[[Run], None] | None = None) -> R
     base, validation = settings.base_and_validation(settings.seed)
     base = base.capped(settings.images_per_class)
     validation = validation.capped(settings.val_images)
-    model = load_fused(settings.model, num_views=settings.num_views)
+    name = settings.model or packaged_model_for(settings.dataset)
+    model = load_fused(name, num_views=settings.num_views)
     kept = {k: v for k, v in stored_config(model).items() if k in ("base_classes", "pretrain")}
     head = stored_base_head(model)
     model.fusion = Fusion(model.num_features // 2, settings.normalize, settings.global_pool)

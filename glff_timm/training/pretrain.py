@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -44,17 +45,18 @@ class Pretraining(PretrainRecipe, Device, Output, Dataset):
     """Start from this model's backbone, such as glff_resnet12.fc100."""
 
 
-def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> list[str]:
-    """Load a model's backbone, and return the classes that it has seen."""
+def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> dict[str, Any]:
+    """Load a model's backbone, and return its config."""
     source = load_fused(name)
-    seen = stored_config(source).get("base_classes", [])
-    head = (seen == base.classes and stored_base_head(source)) or backbone.head.fc.state_dict()
+    config = stored_config(source)
+    same_classes = config.get("base_classes") == base.classes
+    head = (same_classes and stored_base_head(source)) or backbone.head.fc.state_dict()
     state = source.backbone.state_dict() | {f"head.fc.{key}": head[key] for key in head}
     try:
         backbone.load_state_dict(state)
     except RuntimeError as error:
         raise GlffError(f'"{name}" is not a ResNet-12 of these --widths.') from error
-    return seen
+    return config
 
 
 def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) -> Run:
@@ -70,8 +72,8 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
     backbone = ResNet12(
         len(base.classes), widths=settings.widths, drop_block_rate=settings.drop_block_rate
     )
-    seen = _start_from(settings.init, backbone, base) if settings.init else []
-    if leaked := [name for name in validation.classes if name in seen]:
+    start = _start_from(settings.init, backbone, base) if settings.init else {}
+    if leaked := [name for name in validation.classes if name in start.get("base_classes", ())]:
         raise GlffError(
             f"--init was trained on validation class {listing(leaked)}. Choose another."
         )
@@ -90,7 +92,8 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
         sample = base.capped(-(-_CENTRING_IMAGES // len(base.classes))).images
         encoder = Encoder(model, device=hardware.device, cache=False)
         model.fusion.centre_on(encoder.view_features(sample))
-        details = {"base_classes": base.classes, "pretrain": recipe}
+        earlier = {"earlier_stage": start["pretrain"]} if "pretrain" in start else {}
+        details = {"base_classes": base.classes, "pretrain": recipe | earlier}
         head = backbone.head.fc.state_dict()
         save_model(model, run.folder, head, **details, int8=encoder.measure_int8_ranges(sample))
     return run

@@ -11,11 +11,15 @@ _PAPER = PretrainRecipe(
 )
 PRETRAIN = {
     "fc100": PretrainRecipe(),
+    "mini_imagenet": PretrainRecipe(
+        strategy="two_stage", epochs=6, sizes=(32, 32, 32, 32, 32, 48), min_area=0.3
+    ),
     "paper": _PAPER,
     "paper_supervised": replace(_PAPER, strategy="supervised", epochs=100),
 }
 ADAPT = {
     "fc100": AdaptRecipe(),
+    "mini_imagenet": AdaptRecipe(images_per_class=50),
     "paper": AdaptRecipe(
         epochs=50,
         lr=1e-4,

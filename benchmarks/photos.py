@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from glff_timm import FewShotClassifier
-from glff_timm.classifier.few_shot import DEFAULT_MODEL
+from glff_timm.classifier.few_shot import DEFAULT_MODEL, support_crops
 from glff_timm.classifier.fitted import Fitted
 from glff_timm.classifier.report import SupportReport
 from glff_timm.classifier.rule import halves
@@ -75,12 +75,15 @@ def _trial(
 def main(
     root: Path,
     model: str = DEFAULT_MODEL,
+    num_views: int | None = None,
+    view_size: int | None = None,
     trials: int = 20,
     seed: int = 1,
     output: Path = Path(__file__).parent / "results/photos.json",
 ) -> None:
     """Each trial splits every class into examples and queries. `root` holds the folders of SETS."""
-    fused, encoder, rows = FewShotClassifier(model).model, Encoder(model, num_views=6), []
+    fused, rows = FewShotClassifier(model, num_views=num_views, view_size=view_size).model, []
+    encoder = Encoder(fused).with_boxes(fused.views.first(support_crops(fused)))
     for name, (folder, ways, images) in SETS.items():
         data = read_class_folders(root / folder)
         data = data.only(data.classes[:ways]).capped(images)
@@ -96,7 +99,14 @@ def main(
             row = {"set": name, "ways": ways, "shots": shots, "images": len(features)}
             rows.append(row | {key: round(value, 2) for key, value in means.items()})
             print(rows[-1], flush=True)
-    settings = {"model": model, "trials": trials, "seed": seed, "rejection_asked": REJECTION}
+    views = {"num_views": fused.views.count, "view_size": fused.views.size}
+    settings = {
+        "model": model,
+        **views,
+        "trials": trials,
+        "seed": seed,
+        "rejection_asked": REJECTION,
+    }
     write_json(output, {"results": rows, "settings": settings, "versions": versions()})
 
 

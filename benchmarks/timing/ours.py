@@ -44,8 +44,8 @@ def forward(batch: int) -> dict[str, float]:
     return {"views_per_second": 11 * batch / seconds(lambda: model(images), 2)}
 
 
-def encode(size: int, images: int, precision: Any = "auto", views: int = 10) -> dict[str, float]:
-    model = load_fused("glff_resnet12.fc100", view_size=size, num_views=views)
+def encode(size: int, images: int, precision: Any = "auto") -> dict[str, float]:
+    model = load_fused("glff_resnet12.fc100", view_size=size)
     model.pretrained_cfg["input_size"] = (3, size, size)
     files, encoder = (
         write_images(images, (size, size)),
@@ -53,11 +53,7 @@ def encode(size: int, images: int, precision: Any = "auto", views: int = 10) -> 
     )
     setup = seconds(lambda: encoder.embed(files[:2]))
     rate = images / seconds(lambda: encoder.embed(files))
-    return {
-        "views_per_second": (1 + views) * rate,
-        "images_per_second": rate,
-        "setup_seconds": setup,
-    }
+    return {"views_per_second": encoder.views_per_image * rate, "setup_seconds": setup}
 
 
 def episodes(shots: int, count: int, head: str = "prototype") -> dict[str, float]:
@@ -74,11 +70,11 @@ def evaluation(images: int) -> dict[str, float]:
     return {f"{state}_seconds": seconds(lambda: evaluate(settings)) for state in ("cold", "warm")}
 
 
-def training_step() -> dict[str, float]:
-    recipe, hardware = PretrainRecipe(), Hardware.choose(training=True)
-    data = read_class_folders(write_images(recipe.batch_size, (32, 32))[0].parents[1])
-    task = BackboneTask(ResNet12(5), data, data, 32, recipe, hardware)
-    optimizer, images = Optimizer(task, recipe), torch.randn(recipe.batch_size, 3, 32, 32)
+def training_step(size: int) -> dict[str, float]:
+    recipe, hardware = PretrainRecipe(sizes=(size,)), Hardware.choose(training=True)
+    data = read_class_folders(write_images(recipe.batch_size, (size, size))[0].parents[1])
+    task = BackboneTask(ResNet12(5), data, data, size, recipe, hardware)
+    optimizer, images = Optimizer(task, recipe), torch.randn(recipe.batch_size, 3, size, size)
     plain = ResNet12(5).to(hardware.device, memory_format=torch.channels_last)
     images = images.to(hardware.device, memory_format=torch.channels_last)
 

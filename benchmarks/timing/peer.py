@@ -16,14 +16,15 @@ from torchvision import transforms
 from timing.inputs import seconds, write_images
 
 
-def encode(size: int, images: int) -> dict[str, float]:
-    files, model = write_images(images, (size, size)), feat_resnet12().eval()
+def images_per_second(files: list[Path], size: int) -> float:
+    """The whole image and ten random crops, in fp32."""
+    model = feat_resnet12().eval()
     finish = transforms.Compose([transforms.ToTensor(), transforms.Normalize(0.5, 0.25)])
-    local = transforms.RandomResizedCrop(size, scale=(0.4, 1.0))
+    cuts = [transforms.Resize((size, size)), *[transforms.RandomResizedCrop(size, (0.4, 1.0))] * 10]
 
     def views(batch: list[Path]) -> torch.Tensor:
         photos = [Image.open(file).convert("RGB") for file in batch]
-        return torch.stack([finish(local(p) if view else p) for p in photos for view in range(11)])
+        return torch.stack([finish(cut(photo)) for photo in photos for cut in cuts])
 
     @torch.no_grad()
     def run(some: list[Path]) -> None:
@@ -31,8 +32,11 @@ def encode(size: int, images: int) -> dict[str, float]:
             model(batch)
 
     run(files[:2])
-    rate = images / seconds(lambda: run(files))
-    return {"views_per_second": 11 * rate, "images_per_second": rate}
+    return len(files) / seconds(lambda: run(files))
+
+
+def encode(size: int, images: int) -> dict[str, float]:
+    return {"views_per_second": 11 * images_per_second(write_images(images, (size, size)), size)}
 
 
 def episodes(shots: int, count: int) -> dict[str, float]:

@@ -9,7 +9,7 @@ import tyro
 from glff_timm import distributed
 from glff_timm.classifier.few_shot import DEFAULT_MODEL
 from glff_timm.cli.terminal import OutputFile, check_output, images_under, parse, say
-from glff_timm.data.survey import checked_digests
+from glff_timm.data.survey import check_images
 from glff_timm.encoding.options import Compute
 from glff_timm.errors import GlffError
 from glff_timm.evaluation.provenance import describe_encoder
@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> None:
         raise GlffError(f'embeddings are safetensors. Name "{options.output.stem}.safetensors".')
     check_output(options.output, kind=EMBEDDINGS)
     images = images_under(options.paths)
-    checked_digests(images)
+    check_images(images)
     encoder = options.encoder(options.model, num_views=options.num_views)
     embeddings = distributed.map_shared(encoder.embed, images)
     if distributed.rank() == 0:

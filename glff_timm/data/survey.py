@@ -14,6 +14,12 @@ def _inspect(image: ImageSource) -> tuple[Any, ...]:
     return content_digest(image), *open_image(image, 1).info["full_size"]
 
 
+def check_images(images: Sequence[ImageSource]) -> None:
+    """Raise the error of the first image that cannot be read."""
+    for _ in map_threaded(lambda image: open_image(image, 1).size, images):
+        pass
+
+
 def checked_digests(images: Sequence[ImageSource]) -> list[str]:
     """Each image's content hash, or the error of the first that cannot be read."""
     return [digest for digest, *_ in map_threaded(_inspect, images)]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import tyro
 from matplotlib.ticker import NullFormatter
+from report.cells import RESULTS, SHOTS
 from timing.inputs import seconds
 from timing.peer import images_per_second
 
@@ -20,7 +21,7 @@ from glff_timm.storage import write_json
 
 ROOT = Path(__file__).parents[1]
 VIEWS = (NUM_VIEWS, 5, 3, 2, 1)
-SHOTS = (1, 5)
+
 TIMED_PIXELS = 100_000
 
 
@@ -85,7 +86,7 @@ def main(tag: str, data_root: Path, /) -> None:
             print(row, flush=True)
     summary = {"results": rows, "baseline_images_per_second": baseline, "images": len(features)}
     summary |= {"model": describe_encoder(full), "versions": versions()}
-    write_json(ROOT / f"benchmarks/results/{tag}_cost.json", summary)
+    write_json(RESULTS / f"{tag}_cost.json", summary)
     draw(rows, ROOT / f"docs/{tag}_cost.png")
 
 

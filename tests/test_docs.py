@@ -1,7 +1,7 @@
 import re
-import runpy
 from pathlib import Path
 
+import tables
 from conftest import picture
 
 ROOT = Path(__file__).parents[1]
@@ -17,6 +17,6 @@ def test_the_readmes_examples_run(photos, capsys):
 
 
 def test_the_docs_tables_are_those_of_the_results_files():
-    tables = runpy.run_path(ROOT / "benchmarks/tables.py")
-    for page in tables["PAGES"]:
-        assert tables["filled"](page) == page.read_text(encoding="utf-8")
+    for page in tables.PAGES:
+        text = page.read_text(encoding="utf-8")
+        assert tables.filled(text) == text

@@ -9,11 +9,12 @@ _SGD: dict[str, Any] = {"optimizer": "sgd", "weight_decay": 5e-4, "warmup": 0.0}
 _PAPER = PretrainRecipe(
     strategy="two_stage", epochs=150, batch_size=128, lr=0.1, schedule="cosine", sizes=(84,), **_SGD
 )
+_MINI = PretrainRecipe(strategy="two_stage", epochs=6, sizes=(32, 32, 32, 32, 32, 48), min_area=0.3)
+# A numbered recipe is a later stage, started with --init. Its seed gives it batches of its own.
 PRETRAIN = {
     "fc100": PretrainRecipe(),
-    "mini_imagenet": PretrainRecipe(
-        strategy="two_stage", epochs=6, sizes=(32, 32, 32, 32, 32, 48), min_area=0.3
-    ),
+    "mini_imagenet": _MINI,
+    "mini_imagenet_2": replace(_MINI, sizes=(32, 32, 48), lr=0.007, seed=1),
     "paper": _PAPER,
     "paper_supervised": replace(_PAPER, strategy="supervised", epochs=100),
 }

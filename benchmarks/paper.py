@@ -35,9 +35,11 @@ DOCS = tables.ROOT / "docs"
 OUTSIDE_IMAGES = 30
 
 
-def studies(root: Path, protocol: Protocol) -> dict[str, Callable[[], dict[str, Any]]]:
-    mini, cub = Dataset("mini_imagenet", root / "mini"), Dataset("cub_feat", root / "cub")
-    fc100, cifar_fs = (Dataset(name, root / "cifar100") for name in ("fc100", "cifar_fs"))
+def studies(
+    root: Path, download: bool, protocol: Protocol
+) -> dict[str, Callable[[], dict[str, Any]]]:
+    mini, cub = Dataset("mini_imagenet", root / "mini"), Dataset("cub_feat", root / "cub", download)
+    fc100, cifar_fs = (Dataset(name, root / "cifar100", download) for name in ("fc100", "cifar_fs"))
     eurosat, model = Dataset(str(root / "eurosat")), packaged_model_for("mini_imagenet")
 
     def each(protocol: Protocol, model: str, *datasets: Dataset) -> dict[str, Any]:
@@ -68,18 +70,20 @@ def studies(root: Path, protocol: Protocol) -> dict[str, Callable[[], dict[str, 
 
 
 def main(
-    root: Path = Path("data"),
+    data_root: Path = Path("data"),
+    download: bool = False,
     only: tuple[Study, ...] = get_args(Study),
     runs: Path = Protocol.runs,
 ) -> int:
     """Run the studies, write benchmarks/results, and rewrite the docs' tables and pictures.
 
     Args:
-        root: Holds the folders mini, cifar100, cub and eurosat.
+        data_root: Holds the folders mini, cifar100, cub and eurosat.
+        download: Download the official archives of CIFAR-100 and CUB into their folders.
         only: The studies to run. cub_feat_tsne needs the model that cub_feat trains.
         runs: Where training runs are kept.
     """
-    available, status = studies(root, Protocol(runs)), 0
+    available, status = studies(data_root, download, Protocol(runs)), 0
     for name in only:
         print(f"Running {name}", flush=True)
         try:

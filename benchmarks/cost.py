@@ -7,6 +7,7 @@ import torch
 import tyro
 from matplotlib.ticker import NullFormatter
 from report.cells import RESULTS, SHOTS
+from tables import ROOT
 from timing.inputs import seconds
 from timing.peer import images_per_second
 
@@ -19,9 +20,7 @@ from glff_timm.models.global_local import NUM_VIEWS
 from glff_timm.plots.canvas import canvas
 from glff_timm.storage import write_json
 
-ROOT = Path(__file__).parents[1]
 VIEWS = (NUM_VIEWS, 5, 3, 2, 1)
-
 TIMED_PIXELS = 100_000
 
 

@@ -6,6 +6,7 @@ from statistics import fmean
 import torch
 import torch.nn.functional as F
 import tyro
+from report.cells import RESULTS
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
@@ -79,7 +80,7 @@ def main(
     view_size: int | None = None,
     trials: int = 20,
     seed: int = 1,
-    output: Path = Path(__file__).parent / "results/photos.json",
+    output: Path = RESULTS / "photos.json",
 ) -> None:
     """Each trial splits every class into examples and queries. `root` holds the folders of SETS."""
     fused, rows = FewShotClassifier(model, num_views=num_views, view_size=view_size).model, []

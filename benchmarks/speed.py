@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import tyro
+from report.cells import RESULTS
 
-RESULTS = Path(__file__).parent / "results"
 Job = tuple[str, dict[str, Any]]
 
 

@@ -89,20 +89,42 @@ def tiered_png():
     dump("test_labels.pkl", {"label_specific": np.array(LABELS)})
 
 
+def small(name):
+    """The made-up data, in the layouts of the named benchmark."""
+    return replace(SMALL, own_layouts=BENCHMARKS[name].own_layouts)
+
+
 @pytest.mark.parametrize(
-    "write",
-    [class_folders, flat_folder, cifar, cub, learn2learn, metaoptnet, tiered_npz, tiered_png],
+    ("write", "name"),
+    [
+        (class_folders, "mini_imagenet"),
+        (flat_folder, "mini_imagenet"),
+        (learn2learn, "mini_imagenet"),
+        (metaoptnet, "mini_imagenet"),
+        (cifar, "fc100"),
+        (cub, "cub_chen"),
+        (tiered_npz, "tiered_imagenet"),
+        (tiered_png, "tiered_imagenet"),
+    ],
 )
-def test_every_layout_gives_the_same_images_in_the_same_order(write):
+def test_every_layout_gives_the_same_images_in_the_same_order(write, name):
     write()
-    found = SMALL.load(Path(), "test")
+    found = small(name).load(Path(), "test")
     assert found.labels.tolist() == LABELS
     np.testing.assert_array_equal([np.asarray(open_image(i)) for i in found.images], PIXELS)
 
 
+@pytest.mark.parametrize(("write", "name"), [(cub, "cub_chen"), (learn2learn, "mini_imagenet")])
+def test_another_benchmark_may_lie_in_the_same_folder(write, name):
+    cifar()
+    dump("cifar-100-python/meta", {"fine_label_names": BENCHMARKS["fc100"].classes("test")})
+    write()
+    assert small(name).load(Path(), "test").classes == CLASSES
+
+
 def test_cub_is_cropped_to_its_boxes_on_request():
     cub()
-    first = SMALL.load(Path(), "test", box_crops=True).images[0]
+    first = small("cub_chen").load(Path(), "test", box_crops=True).images[0]
     np.testing.assert_array_equal(open_image(first), PIXELS[0, 3:23, 2:12])
 
 

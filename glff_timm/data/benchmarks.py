@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Literal
 from zipfile import BadZipFile
 
+from glff_timm.data import layouts
 from glff_timm.data.archives import CIFAR, CUB, Archive
 from glff_timm.data.labelled import LabelledImages
-from glff_timm.data.layouts import LAYOUTS, Wanted, cub_archive
+from glff_timm.data.layouts import Layout, Wanted
 from glff_timm.errors import GlffError, listing
 
 Split = Literal["train", "val", "test"]
@@ -20,6 +21,8 @@ class Benchmark:
     name: str
     images: tuple[int, int, int]
     """In train, val and test."""
+    own_layouts: tuple[Layout, ...]
+    """Other benchmarks' are not tried, since their files may lie in the same folder."""
     archive: Archive | None = None
     per_class: int | None = None
     box_crops: bool = False
@@ -40,7 +43,7 @@ class Benchmark:
             raise GlffError(f'there is no folder at "{root}". Check --data-root. {self.source}')
         crops = self.box_crops if box_crops is None else box_crops
         wanted = Wanted(root, self.name, split, frozenset(self.classes(split)), crops)
-        for layout in LAYOUTS:
+        for layout in (*self.own_layouts, layouts.csv_and_flat_folder, layouts.class_folders):
             try:
                 found = layout(wanted)
             except GlffError:
@@ -53,7 +56,7 @@ class Benchmark:
                 break
         if problem := self._problem(found or LabelledImages({}), split):
             raise GlffError(f'{self.name} {split} in "{root}" {problem}. {self.source}')
-        if box_crops is not None and layout is not cub_archive:
+        if box_crops is not None and layout is not layouts.cub_archive:
             raise GlffError("only the official CUB layout has boxes. Leave out --box-crops.")
         assert found
         return found
@@ -73,14 +76,16 @@ class Benchmark:
         return None
 
 
+_CIFAR_LAYOUTS = (layouts.cifar_archive, layouts.metaoptnet_pickle)
+_MINI_LAYOUTS = (layouts.learn2learn_cache, layouts.metaoptnet_pickle)
 BENCHMARKS = {
     benchmark.name: benchmark
     for benchmark in (
-        Benchmark("fc100", (36_000, 12_000, 12_000), CIFAR, 600),
-        Benchmark("cifar_fs", (38_400, 9_600, 12_000), CIFAR, 600),
-        Benchmark("mini_imagenet", (38_400, 9_600, 12_000), None, 600),
-        Benchmark("tiered_imagenet", (448_695, 124_261, 206_209)),
-        Benchmark("cub_chen", (5_885, 2_950, 2_953), CUB),
-        Benchmark("cub_feat", (5_891, 2_932, 2_965), CUB, box_crops=True),
+        Benchmark("fc100", (36_000, 12_000, 12_000), _CIFAR_LAYOUTS, CIFAR, 600),
+        Benchmark("cifar_fs", (38_400, 9_600, 12_000), _CIFAR_LAYOUTS, CIFAR, 600),
+        Benchmark("mini_imagenet", (38_400, 9_600, 12_000), _MINI_LAYOUTS, None, 600),
+        Benchmark("tiered_imagenet", (448_695, 124_261, 206_209), (layouts.tiered_arrays,)),
+        Benchmark("cub_chen", (5_885, 2_950, 2_953), (layouts.cub_archive,), CUB),
+        Benchmark("cub_feat", (5_891, 2_932, 2_965), (layouts.cub_archive,), CUB, box_crops=True),
     )
 }

@@ -42,6 +42,9 @@ class Wanted:
         return self.root / folder if (self.root / folder).is_dir() else self.root
 
 
+Layout = Callable[[Wanted], LabelledImages | None]
+
+
 def _grouped(labels: Iterable[Any], images: Iterable[ImageSource]) -> LabelledImages:
     by_class = defaultdict(list)
     for label, image in zip(labels, images, strict=True):
@@ -106,7 +109,7 @@ def learn2learn_cache(wanted: Wanted) -> LabelledImages | None:
 
 
 def metaoptnet_pickle(wanted: Wanted) -> LabelledImages | None:
-    stem = f"{_PICKLE_STEMS.get(wanted.benchmark)}_{wanted.split}"
+    stem = f"{_PICKLE_STEMS[wanted.benchmark]}_{wanted.split}"
     if not (file := wanted.first_file(f"{stem}.pickle", f"{stem}_phase_train.pickle")):
         return None
     data = read_pickle(file)
@@ -149,14 +152,3 @@ def class_folders(wanted: Wanted) -> LabelledImages | None:
             others = [path for _, files in found for path in files.passed_over]
             return LabelledImages(_by_name(rows).by_class, others)
     return None
-
-
-LAYOUTS: tuple[Callable[[Wanted], LabelledImages | None], ...] = (
-    cifar_archive,
-    cub_archive,
-    csv_and_flat_folder,
-    learn2learn_cache,
-    metaoptnet_pickle,
-    tiered_arrays,
-    class_folders,
-)

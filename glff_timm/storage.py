@@ -18,7 +18,7 @@ from torch import Tensor
 from glff_timm.errors import GlffError
 
 
-def check_replaceable(path: Path) -> None:
+def _check_replaceable(path: Path) -> None:
     if path.exists() and not path.is_file():
         what = "a folder" if path.is_dir() else "not a plain file"
         raise GlffError(f'"{path}" is {what}. Name a file for the output.')
@@ -27,7 +27,7 @@ def check_replaceable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a unique temporary path, which becomes `path` if the block succeeds."""
-    check_replaceable(path)
+    _check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -60,6 +60,13 @@ def stored_kind(path: Path) -> str | None:
     return None
 
 
+def check_target(path: Path, kind: str) -> None:
+    """A stored file gives way only to its own kind. All share a suffix, so a slip is easy."""
+    _check_replaceable(path)
+    if (found := stored_kind(path)) not in (None, kind):
+        raise GlffError(f'"{path}" is a {found} file. Name another for the {kind}.')
+
+
 def _checksum(tensors: Mapping[str, Tensor], details: Mapping[str, Any]) -> str:
     return hashlib.sha256((tensors_digest(tensors) + json.dumps(details)).encode()).hexdigest()
 
@@ -71,14 +78,8 @@ class FileFormat:
     name: str
     version: int
 
-    def check_target(self, path: Path) -> None:
-        """All kinds share a suffix, so one is easily named in place of another."""
-        check_replaceable(path)
-        if (kind := stored_kind(path)) not in (None, self.name):
-            raise GlffError(f'"{path}" is a {kind} file. Name another for the {self.name}.')
-
     def write(self, path: Path, tensors: Mapping[str, Tensor], details: Mapping[str, Any]) -> None:
-        self.check_target(path)
+        check_target(path, self.name)
         packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         header = {
             "kind": self.name,

@@ -144,8 +144,11 @@ def test_embed_writes_the_encoders_embeddings(glff, tiny_name):
 
 def test_an_output_never_replaces_an_input_or_a_file_of_another_kind(glff, tiny_name):
     before = Path(FILE).read_bytes(), Path("new/red/00.png").read_bytes()
-    assert (
-        "a classifier file" in glff("embed", "new", "-o", FILE, "--model", tiny_name, status=1).err
-    )
+    for command in (
+        ("embed", "new", "--model", tiny_name, "-o"),
+        ("export", tiny_name, "-o"),
+        ("evaluate", "--json"),
+    ):
+        assert "a classifier file" in glff(*command, FILE, status=1).err
     assert "is an input" in glff("score", FILE, "new", "-o", "new/red/00.png", status=1).err
     assert (Path(FILE).read_bytes(), Path("new/red/00.png").read_bytes()) == before

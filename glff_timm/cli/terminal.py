@@ -15,7 +15,7 @@ from glff_timm import distributed
 from glff_timm.data.folders import find_images, mention_passed_over
 from glff_timm.errors import GlffError, listing
 from glff_timm.progress import STDERR
-from glff_timm.storage import FileFormat, check_replaceable
+from glff_timm.storage import FileFormat, check_target
 
 T = TypeVar("T")
 OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
@@ -74,10 +74,10 @@ def check_output(path: Path | None, *inputs: object, kind: FileFormat | None = N
     """Find out before the long work that its result could not, or must not, be written."""
     if path is None:
         return
-    (kind.check_target if kind else check_replaceable)(path)
     files = (source for source in inputs if isinstance(source, Path) and source.exists())
     if path.exists() and any(map(path.samefile, files)):
         raise GlffError(f'"{path}" is an input. Name another file for the output.')
+    check_target(path, kind.name if kind else "output")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise GlffError(f'cannot write in "{parent}". Choose another place for the output.')

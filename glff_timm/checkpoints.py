@@ -137,6 +137,11 @@ def stored_config(model: nn.Module) -> dict[str, Any]:
     return json.loads(file.read_text(encoding="utf-8")) if file else {}
 
 
+def backbone_classes(config: Mapping[str, Any]) -> set[str]:
+    """The classes of every stage of pre-training that a stored config records."""
+    return {*config.get("base_classes", ()), *config.get("earlier_classes", ())}
+
+
 def stored_base_head(model: nn.Module) -> dict[str, Tensor]:
     """The base-class classifier in the model's weights file, which the wrapper does not load."""
     file = _beside_weights(model, "model.safetensors")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,8 @@ from safetensors.torch import load_file
 from timm.optim.muon import zeropower_via_newtonschulz
 
 from glff_timm import Encoder, GlffError
+from glff_timm.data.datasets import Dataset
+from glff_timm.evaluation.harness import Evaluation, evaluate
 from glff_timm.training import objectives
 from glff_timm.training.adapt import Adaptation, adapt
 from glff_timm.training.loop import merit
@@ -91,12 +94,28 @@ def test_a_loss_that_is_not_finite_spares_the_last_state(small, monkeypatch):
 
 def test_training_can_start_from_a_finished_model(small):
     first = pretrain(small).folder
-    second = pretrain(replace(small, init=str(first), lr=0, output=Path("next"))).folder
+    second = pretrain(replace(small, init=str(first.resolve()), lr=0, output=Path("next"))).folder
     old, new = (load_file(folder / "model.safetensors") for folder in (first, second))
     for name in ("backbone.stages.1.conv1.weight", "backbone.head.fc.weight"):
         assert torch.equal(old[name], new[name])
     recipe = json.loads((second / "config.json").read_text())["pretrain"]
     assert (recipe["lr"], recipe["earlier_stage"]["lr"]) == (0, small.lr)
+    assert recipe["init"] == first.name
+
+
+def test_evaluation_points_out_the_classes_of_every_stage_of_training(small, six_classes):
+    def renamed(prefix):
+        for folder in six_classes.iterdir():
+            shutil.copytree(folder, f"{prefix}/{prefix}_{folder.name}")
+        return prefix
+
+    a, b, c = map(renamed, "abc")
+    pretrain(replace(small, dataset=a, output=Path("first")))
+    pretrain(replace(small, dataset=b, init="first", output=Path("second")))
+    adapt(Adaptation(dataset=c, model="second", place_views=False, output=Path("last"), **QUICK))
+    for name in (a, b, c):
+        facts = evaluate(Evaluation(name, model="last", episodes=2)).summary["data"]
+        assert facts["classes_seen_in_training"] == Dataset(name).base_and_validation(0)[0].classes
 
 
 def test_two_processes_train_evaluate_and_embed_as_one_does(glff, six_classes, tiny_name):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from glff_timm import distributed
-from glff_timm.checkpoints import load_model, packaged_model_for, stored_config
+from glff_timm.checkpoints import backbone_classes, load_model, packaged_model_for, stored_config
 from glff_timm.data.benchmarks import Split
 from glff_timm.data.datasets import DEMO, Dataset
 from glff_timm.data.survey import survey
@@ -158,7 +158,8 @@ def evaluate(settings: Evaluation) -> Report:
         features = columns.contiguous().to(encoder.hardware.device)
         for head, shots in product(settings.heads, episodes):
             results[variant, head, shots] = score_episodes(features, episodes[shots], HEADS[head])
-    base_classes = stored_config(encoder.model).get("base_classes", ())
+    config = stored_config(encoder.model)
+    seen = backbone_classes(config).union(config.get("adapter_classes", ()))
     shown = [f.name for f in fields(Evaluation) if f.name not in ("data_root", "cache_dir")]
     summary = {
         "results": [_row(key, results) for key in results],
@@ -167,7 +168,7 @@ def evaluate(settings: Evaluation) -> Report:
             "name": settings.name,
             "split": settings.split if settings.has_splits else "all",
             **facts,
-            "classes_seen_in_training": [name for name in data.classes if name in base_classes],
+            "classes_seen_in_training": [name for name in data.classes if name in seen],
         },
         "settings": {name: getattr(settings, name) for name in shown},
         "departures_from_paper": departures(encoder),

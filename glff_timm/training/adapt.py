@@ -10,6 +10,7 @@ from torch import Tensor
 
 from glff_timm import distributed
 from glff_timm.checkpoints import (
+    backbone_classes,
     load_fused,
     packaged_model_for,
     round_to_stored,
@@ -37,6 +38,7 @@ from glff_timm.training.training_views import TrainingViews
 _SHRINKAGES = (0.1, 0.3, 1.0, 3.0, 10.0, float("inf"))
 _GLOBAL_WEIGHTS = (0.2, 0.35, 0.5, 0.7, 1.0, 1.4)
 _PLACEMENT_EPISODES = 1000
+_OF_THE_BACKBONE = ("base_classes", "earlier_classes", "pretrain")
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def adapt(settings: Adaptation, watch: Callable[[Run], None] | None = None) -> R
     validation = validation.capped(settings.val_images)
     name = settings.model or packaged_model_for(settings.dataset)
     model = load_fused(name, num_views=settings.num_views)
-    kept = {k: v for k, v in stored_config(model).items() if k in ("base_classes", "pretrain")}
+    kept = {k: v for k, v in stored_config(model).items() if k in _OF_THE_BACKBONE}
     head = stored_base_head(model)
     model.fusion = Fusion(model.num_features // 2, settings.normalize, settings.global_pool)
     round_to_stored(model)
@@ -124,5 +126,6 @@ def adapt(settings: Adaptation, watch: Callable[[Run], None] | None = None) -> R
     if distributed.rank() == 0:
         if isinstance(model.backbone, ResNet12):
             kept["int8"] = Encoder(model, cache=False).measure_int8_ranges(base.images)
-        save_model(model, run.folder, head, **kept, adapt=recipe | chosen)
+        others = sorted(set(base.classes) - backbone_classes(kept))
+        save_model(model, run.folder, head, **kept, adapter_classes=others, adapt=recipe | chosen)
     return run

@@ -9,6 +9,7 @@ import torch
 
 from glff_timm import distributed
 from glff_timm.checkpoints import (
+    backbone_classes,
     load_fused,
     resnet12_fusion,
     round_to_stored,
@@ -59,6 +60,15 @@ def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> dict[str
     return config
 
 
+def _history(recipe: dict[str, Any], classes: list[str], start: dict[str, Any]) -> dict[str, Any]:
+    """What the model's config says of its training. It gets published, so it names no path."""
+    recipe = recipe | ({"earlier_stage": start["pretrain"]} if "pretrain" in start else {})
+    if recipe["init"] and (folder := Path(recipe["init"].removeprefix("local-dir:"))).is_dir():
+        recipe["init"] = folder.resolve().name
+    earlier = sorted(backbone_classes(start) - set(classes))
+    return {"base_classes": classes, "earlier_classes": earlier, "pretrain": recipe}
+
+
 def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) -> Run:
     hardware = Hardware.choose(settings.device, settings.precision, training=True)
     base, validation = settings.base_and_validation(settings.seed)
@@ -73,9 +83,10 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
         len(base.classes), widths=settings.widths, drop_block_rate=settings.drop_block_rate
     )
     start = _start_from(settings.init, backbone, base) if settings.init else {}
-    if leaked := [name for name in validation.classes if name in start.get("base_classes", ())]:
+    if leaked := sorted(backbone_classes(start) & set(validation.classes)):
         raise GlffError(
-            f"--init was trained on validation class {listing(leaked)}. Choose another."
+            f"--init was trained on validation class {listing(leaked)}. "
+            "Choose another model or, for your own classes, the --seed that it was trained with."
         )
     size = max(settings.sizes)
     source_size = max(size, min(*facts["source_resolution"], int(_MAX_OVERSAMPLING * size)))
@@ -92,8 +103,7 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
         sample = base.capped(-(-_CENTRING_IMAGES // len(base.classes))).images
         encoder = Encoder(model, device=hardware.device, cache=False)
         model.fusion.centre_on(encoder.view_features(sample))
-        earlier = {"earlier_stage": start["pretrain"]} if "pretrain" in start else {}
-        details = {"base_classes": base.classes, "pretrain": recipe | earlier}
+        details = _history(recipe, base.classes, start)
         head = backbone.head.fc.state_dict()
         save_model(model, run.folder, head, **details, int8=encoder.measure_int8_ranges(sample))
     return run

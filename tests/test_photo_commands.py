@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from glff_timm import Encoder, FewShotClassifier
 from glff_timm.classifier.explanation import explain
 from glff_timm.cli.sorting import folder_name
+from glff_timm.plots.canvas import caption
 
 FILE = "c.safetensors"
 
@@ -102,6 +103,19 @@ def test_labels_and_names_stay_text_in_the_terminal_and_in_pictures(glff, photos
     glff("fit", photos, "-o", FILE, "--model", tiny_name)
     assert "[bold]$\\x{$\\x1b[2J" in glff("predict", FILE, "new/red").out
     assert "\x1b" not in glff("score", FILE, photos).out
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_pictures_draw_no_empty_box_for_a_character_that_their_fonts_lack(glff, photos, tiny_name):
+    (photos / "red").rename(photos / "白鷺 🐦")
+    glff("fit", photos, "-o", FILE, "--model", tiny_name)
+    glff("score", FILE, photos)
+    assert caption("héron 🐦") == "héron \\U0001f426"
+
+
+def test_rows_are_not_written_under_the_name_of_another_format(glff):
+    assert ".csv" in glff("predict", FILE, "new", "-o", "answers.xlsx", status=1).err
+    assert not Path("answers.xlsx").exists()
 
 
 def test_an_image_far_from_every_class_is_unknown(glff):

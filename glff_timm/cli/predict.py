@@ -21,6 +21,7 @@ from glff_timm.progress import progress_bar
 from glff_timm.storage import replacing
 
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".json": "json"}
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".parquet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,8 @@ class Options(WithClassifier):
     def __post_init__(self) -> None:
         require_at_least(1, top=self.top)
         check_output(self.output, self.classifier, *self.paths)
+        if self.output and not self.format and self.output.suffix.lower() in _OTHER_FORMATS:
+            raise GlffError(f'cannot write "{self.output}". End its name in .csv, .json or .txt.')
         if self.output and self.output.exists() and not self.overwrite:
             raise GlffError(f'"{self.output}" exists. Name another file, or pass --overwrite.')
 

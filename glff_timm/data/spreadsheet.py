@@ -64,7 +64,9 @@ def read_path_labels(file: Path) -> list[tuple[str, str]]:
     try:
         rows = list(_rows(file))
     except UnicodeDecodeError as error:
-        raise GlffError(f'"{file}" is not UTF-8 text. Save it as "CSV UTF-8".') from error
+        raise GlffError(
+            f'"{file}" is not UTF-8 text. Save a table as "CSV UTF-8", or name a folder of photos.'
+        ) from error
     except csv.Error as error:
         raise GlffError(f'"{file}" is not valid CSV ({error}). Check its quotes.') from error
     for line, path, label in rows:

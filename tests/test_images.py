@@ -60,6 +60,14 @@ def test_arrays_and_tensors_give_the_photo_and_standardised_ones_are_refused():
         open_image(torch.randn(3, 8, 8))
 
 
+def test_a_files_bytes_and_a_bf16_tensor_give_the_photo():
+    PHOTO.save("photo.png")
+    content = Path("photo.png").read_bytes()
+    assert distance(content) == 0
+    assert images.content_digest(content) == images.content_digest("photo.png")
+    assert distance((torch.from_numpy(np.array(PHOTO)).permute(2, 0, 1) / 255).bfloat16()) < 0.5
+
+
 def test_a_large_jpeg_decodes_at_reduced_size():
     PHOTO.resize((3000, 2200)).save("large.jpg")
     assert open_image("large.jpg", 448).size == (750, 550)

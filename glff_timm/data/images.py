@@ -51,13 +51,13 @@ class Encoded:
     box: tuple[int, int, int, int] | None = None
 
 
-ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | Encoded
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Tensor | Encoded
 
 
 def several(images: Iterable[ImageSource]) -> Iterable[ImageSource]:
     """Refuse one image where several are expected: its rows or letters would be taken for them."""
     one_array = isinstance(images, np.ndarray | Tensor) and images.ndim in (2, 3)
-    if one_array or isinstance(images, str | os.PathLike | Image.Image | Encoded):
+    if one_array or isinstance(images, str | os.PathLike | bytes | Image.Image | Encoded):
         raise GlffError("expected several images or paths. Put a single one in a list.")
     return images
 
@@ -98,6 +98,8 @@ def _naming_failures(source: ImageSource) -> Iterator[None]:
 
 
 def _from_array(source: np.ndarray | Tensor) -> Image.Image:
+    if isinstance(source, Tensor) and source.is_floating_point():
+        source = source.float()  # NumPy has no bf16.
     array = source.numpy(force=True) if isinstance(source, Tensor) else source
     if isinstance(source, Tensor) and array.ndim == 3 and len(array) in (1, 3, 4):
         array = array.transpose(1, 2, 0)
@@ -131,6 +133,11 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def _stream(source: str | os.PathLike[str] | bytes | Encoded) -> io.BytesIO | io.BufferedReader:
+    file = source.file if isinstance(source, Encoded) else source
+    return io.BytesIO(file) if isinstance(file, bytes) else Path(file).open("rb")
+
+
 @contextmanager
 def _opened(source: ImageSource) -> Iterator[Image.Image]:
     if isinstance(source, Image.Image):
@@ -138,10 +145,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
     elif isinstance(source, np.ndarray | Tensor):
         yield _from_array(source)
     else:
-        file = source.file if isinstance(source, Encoded) else Path(source)
-        with Image.open(
-            io.BytesIO(file) if isinstance(file, bytes) else file, "r", FORMATS
-        ) as image:
+        with _stream(source) as stream, Image.open(stream, "r", FORMATS) as image:
             yield image
 
 
@@ -178,12 +182,7 @@ def content_digest(source: ImageSource) -> str:
         image = open_image(source)
         content = str(image.size).encode() + image.tobytes()
         return hashlib.sha256(content).hexdigest()[:32]
-    encoded = source if isinstance(source, Encoded) else Encoded(Path(source))
-    file = encoded.file
-    with (
-        _naming_failures(source),
-        io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
-    ):
+    with _naming_failures(source), _stream(source) as stream:
         digest = hashlib.file_digest(stream, "sha256")
-    digest.update(str(encoded.box).encode())
+    digest.update(str(source.box if isinstance(source, Encoded) else None).encode())
     return digest.hexdigest()[:32]

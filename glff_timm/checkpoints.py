@@ -137,6 +137,11 @@ def stored_config(model: nn.Module) -> dict[str, Any]:
     return json.loads(file.read_text(encoding="utf-8")) if file else {}
 
 
+def int8_ranges(model: nn.Module) -> dict[str, Any] | None:
+    """The activation ranges that came with the weights, in a classifier file or a config."""
+    return getattr(model, "pretrained_cfg", {}).get("int8") or stored_config(model).get("int8")
+
+
 def backbone_classes(config: Mapping[str, Any]) -> set[str]:
     """The classes of every stage of pre-training that a stored config records."""
     return {*config.get("base_classes", ()), *config.get("earlier_classes", ())}

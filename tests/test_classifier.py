@@ -40,6 +40,20 @@ def test_labels_come_back_as_given_with_one_image_a_class(new):
     assert loaded.report.accuracy is None and loaded.predict([]) == []
 
 
+def test_the_callers_autocast_changes_no_answer(new, photos):
+    with torch.autocast("cpu", torch.bfloat16):
+        found = new().fit(photos).predict_proba(QUERIES)
+    np.testing.assert_array_equal(found, new().fit(photos).predict_proba(QUERIES))
+
+
+def test_examples_are_found_after_a_change_of_directory(new, photos, monkeypatch):
+    classifier = new().fit("photos")
+    monkeypatch.chdir(photos / "red")
+    classifier.save("c.safetensors")
+    examples = FewShotClassifier.load("c.safetensors").fitted.support.examples
+    assert {example.file for example in examples} == set(photos.resolve().glob("*/*.png"))
+
+
 def test_adding_and_removing_equal_a_fresh_fit_and_encode_only_the_new(new, photos, monkeypatch):
     files = sorted(photos.glob("*/*"))
     labels = [file.parent.name for file in files]

@@ -12,7 +12,7 @@ import torch
 from conftest import picture
 from PIL import Image
 
-from glff_timm import Encoder, GlffError
+from glff_timm import Encoder, FewShotClassifier, GlffError
 
 ROOT = Path(__file__).parents[1]
 
@@ -50,6 +50,13 @@ def test_int8_is_near_fp32_and_independent_of_the_other_images():
     found, exact = encoder.embed(images), Encoder(encoder.model, precision="fp32").embed(images)
     assert torch.cosine_similarity(found, exact).min() > 0.95
     torch.testing.assert_close(encoder.embed(images[1:2]), found[1:2])
+
+
+def test_a_saved_classifier_predicts_in_int8(photos):
+    FewShotClassifier("glff_resnet12.fc100", num_views=1).fit(photos).save("first.safetensors")
+    FewShotClassifier.load("first.safetensors").save("second.safetensors")
+    classifier = FewShotClassifier.load("second.safetensors", precision="int8")
+    assert classifier.predict([picture("red", 9), picture("blue", 9)]) == ["red", "blue"]
 
 
 def test_int8_is_refused_without_ranges_for_these_weights(tiny):

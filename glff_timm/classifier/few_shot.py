@@ -24,7 +24,7 @@ from glff_timm.classifier.rule import halves
 from glff_timm.classifier.support import Support
 from glff_timm.data.images import ImageError, ImageSource, several
 from glff_timm.encoding.cache import Cache
-from glff_timm.encoding.devices import Precision
+from glff_timm.encoding.devices import Precision, inference
 from glff_timm.encoding.encoder import Encoder
 from glff_timm.errors import GlffError, listing, require_at_least
 from glff_timm.models import GlobalLocalFusion
@@ -135,6 +135,7 @@ class FewShotClassifier:
         self._fitted = Fitted.of(self.model, kept)
         return self
 
+    @inference()
     def _similarities(self, features: Tensor) -> Tensor:
         return self.fitted.rule.similarities(halves(self.model.fusion, features))
 
@@ -144,6 +145,7 @@ class FewShotClassifier:
             return torch.empty(0, len(self.classes))
         return self._encoder_with(self.query_crops).collect(images, self._similarities)
 
+    @inference()
     def nearest_examples(self, image: ImageSource, count: int) -> list[tuple[int, float]]:
         """The rows of the support set that are most like the image, with their cosines."""
         query = self._encoder_with(self.query_crops).view_features([image])

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glff_timm.checkpoints import describe_model, rebuild_model
+from glff_timm.checkpoints import describe_model, int8_ranges, rebuild_model
 from glff_timm.classifier.rule import Rule
 from glff_timm.classifier.selection import HeldOut, fit_rule
 from glff_timm.classifier.support import Example, Support
 from glff_timm.classifier.twins import find_twins, group_twins
+from glff_timm.encoding.devices import inference
 from glff_timm.errors import GlffError
 from glff_timm.models import GlobalLocalFusion
 from glff_timm.storage import FileFormat
@@ -28,6 +29,7 @@ class Fitted:
     twins: Tensor
 
     @classmethod
+    @inference()
     def of(cls, model: GlobalLocalFusion, support: Support) -> "Fitted":
         require_two_classes(len(support.classes))
         twins = find_twins(support.features)
@@ -52,13 +54,10 @@ def require_two_classes(count: int) -> None:
         raise GlffError(f"a classifier needs two classes, but would have {count}. Add examples.")
 
 
-def _rebased(path: str | None, old: Path, new: Path) -> str | None:
-    """A path from `old` as a path from `new`, so that a project's folder can move as a whole."""
-    if path is None:
-        return None
-    target = (old / path).resolve()
-    same_drive = target.drive == new.resolve().drive
-    return Path(os.path.relpath(target, new.resolve()) if same_drive else target).as_posix()
+def _relative(file: Path, folder: Path) -> str:
+    """The way from `folder` to `file`, so that a project's folder can move as a whole."""
+    file, folder = file.resolve(), folder.resolve()
+    return Path(os.path.relpath(file, folder) if file.drive == folder.drive else file).as_posix()
 
 
 def write_classifier(path: Path, model: GlobalLocalFusion, fitted: Fitted) -> None:
@@ -73,9 +72,10 @@ def write_classifier(path: Path, model: GlobalLocalFusion, fitted: Fitted) -> No
         "model": describe_model(model),
         "numbers": {name: value for name, value in flat.items() if name not in tensors},
         "examples": [
-            example._replace(path=_rebased(example.path, Path(), path.parent))
-            for example in fitted.support.examples
+            (label, digest, file and _relative(file, path.parent))
+            for label, digest, _, file in fitted.support.examples
         ],
+        "int8": int8_ranges(model),
     }
     extra = {"support/features": fitted.support.features, "support/twins": fitted.twins}
     CLASSIFIER.write(path, tensors | extra, details)
@@ -88,10 +88,11 @@ def read_classifier(path: Path) -> tuple[GlobalLocalFusion, Fitted]:
         part, name = key.split("/", 1)
         parts.setdefault(part, {})[name] = value
     examples = [
-        Example(label, digest, _rebased(file, path.parent, Path()))
+        Example.of(label, digest, file and _relative(path.parent / file, Path()))
         for label, digest, file in details["examples"]
     ]
     support = Support(examples, parts["support"]["features"])
     rule, held_out = Rule(**parts["rule"]), HeldOut(**parts["held_out"])
     model = rebuild_model(details["model"], parts["model"])
+    model.pretrained_cfg["int8"] = details.get("int8")
     return model, Fitted(support, rule, held_out, parts["support"]["twins"])

@@ -21,7 +21,15 @@ class Example(NamedTuple):
     label: Label
     digest: str
     path: str | None
-    """None for an image that was given in memory."""
+    """As it was given. None for an image in memory."""
+    file: Path | None = None
+    """The same, but absolute, since the current folder may change."""
+
+    @classmethod
+    def of(cls, label: Label, digest: str, image: ImageSource | None) -> "Example":
+        if isinstance(image, str | os.PathLike):
+            return cls(label, digest, os.fspath(image), Path(image).resolve())
+        return cls(label, digest, None)
 
     @property
     def name(self) -> str:
@@ -42,8 +50,7 @@ class Support:
     @classmethod
     def encode(cls, given: Examples, encoder: Encoder) -> "Support":
         digests = checked_digests(given.images)
-        paths = [os.fspath(i) if isinstance(i, str | os.PathLike) else None for i in given.images]
-        examples = list(map(Example, given.labels, digests, paths))
+        examples = list(map(Example.of, given.labels, digests, given.images))
         return cls(examples, encoder.view_features(given.images)).keeping(range(len(examples)))
 
     def keeping(self, rows: Iterable[int]) -> "Support":
@@ -59,11 +66,7 @@ class Support:
         rows = []
         if isinstance(image, str | os.PathLike):
             wanted = Path(image).resolve()
-            rows = [
-                r
-                for r, e in enumerate(self.examples)
-                if e.path and Path(e.path).resolve() == wanted
-            ]
+            rows = [row for row, example in enumerate(self.examples) if example.file == wanted]
         if not rows:
             digest = content_digest(image)
             rows = [row for row, example in enumerate(self.examples) if example.digest == digest]

@@ -1,5 +1,7 @@
 """Choosing the device and the precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +11,18 @@ from glff_timm.errors import GlffError
 
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    """No gradients, and none of the caller's autocast, which would override the precision."""
+    accelerator = torch.accelerator.current_accelerator() or torch.device("cpu")
+    with (
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast(accelerator.type, enabled=False),
+    ):
+        yield
 
 
 def native_precisions(device: torch.device) -> list[str]:

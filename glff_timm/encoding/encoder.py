@@ -14,7 +14,7 @@ from PIL import Image
 from timm.data import create_transform, resolve_model_data_config
 from torch import Tensor, nn
 
-from glff_timm.checkpoints import load_model, stored_config
+from glff_timm.checkpoints import int8_ranges, load_model
 from glff_timm.data.images import (
     ImageError,
     ImageSource,
@@ -25,7 +25,7 @@ from glff_timm.data.images import (
 )
 from glff_timm.data.prefetch import batches, prefetch
 from glff_timm.encoding.cache import Cache, Shelf
-from glff_timm.encoding.devices import Hardware, Precision
+from glff_timm.encoding.devices import Hardware, Precision, inference
 from glff_timm.encoding.inference import FastBackbone
 from glff_timm.encoding.int8 import Int8Backbone, measure_ranges
 from glff_timm.errors import GlffError, require_at_least
@@ -115,13 +115,13 @@ class Encoder:
     def run_backbone(self) -> Callable[[Tensor], Tensor]:
         """Standardised views on the device, to their fp32 features."""
         if self.hardware.precision == "int8":
-            return Int8Backbone(self.backbone, stored_config(self.model).get("int8"), self._probe)
+            return Int8Backbone(self.backbone, int8_ranges(self.model), self._probe)
         return FastBackbone(self.backbone, self.hardware, self._probe)
 
     @cached_property
     def _backbone_key(self) -> str:
         # The answer to a probe tells apart modules that differ in code and not in weights.
-        with torch.no_grad():
+        with inference():
             answer = self.run_backbone(self._probe.to(self.hardware.device))
         return tensors_digest({**self.backbone.state_dict(), "": answer})
 
@@ -194,7 +194,7 @@ class Encoder:
         mean, std = images.new_tensor([self.config["mean"], self.config["std"]])[..., None, None]
         return images.sub_(255 * mean).div_(255 * std)
 
-    @torch.no_grad()
+    @inference()
     def encode_pixels(self, pixels: Tensor) -> Tensor:
         """uint8 (batch, 3, height, width) to view features (batch, views, dim) on the CPU."""
         features = self.run_backbone(self.cut_views(pixels))
@@ -233,7 +233,7 @@ class Encoder:
             if shelf:
                 shelf.flush()
 
-    @torch.no_grad()
+    @inference()
     def collect(self, images: Iterable[ImageSource], reduce: Callable[[Tensor], Tensor]) -> Tensor:
         """`reduce` of every batch's view features, joined. An unreadable image raises."""
         images = list(several(images))

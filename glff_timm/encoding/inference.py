@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 from glff_timm.encoding.allocator import keep_freed_memory
-from glff_timm.encoding.devices import Hardware
+from glff_timm.encoding.devices import Hardware, inference
 from glff_timm.encoding.winograd import use_winograd
 
 
@@ -35,7 +35,7 @@ def _conv_norm_pairs(model: nn.Module, probe: Tensor) -> tuple[Tensor, dict[str,
     return output, pairs
 
 
-@torch.no_grad()
+@inference()
 def fold_batch_norm(backbone: nn.Module, probe: Tensor) -> nn.Module:
     """An fp32 copy in eval on the CPU, with each BatchNorm merged into its convolution."""
     original = copy.deepcopy(backbone).cpu().float().eval().requires_grad_(False)

@@ -15,8 +15,8 @@ from glff_timm.plots.canvas import canvas, caption
 def _photo(example: Example) -> Image.Image | None:
     """A classifier holds no photos, so an example is drawn only while its file is unchanged."""
     with suppress(ImageError):
-        if example.path and content_digest(example.path) == example.digest:
-            return open_image(example.path, 300)
+        if example.file and content_digest(example.file) == example.digest:
+            return open_image(example.file, 300)
     return None
 
 

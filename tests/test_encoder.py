@@ -168,3 +168,8 @@ def test_winograd_gives_the_values_and_gradients_of_a_convolution(tile, batch, h
             for conv in (fast, direct)
         )
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-3)
+
+
+def test_a_compiled_model_gives_the_same_embeddings(tiny, files):
+    compiled = torch.compile(tiny, backend="eager")
+    assert torch.equal(Encoder(compiled).embed(files), Encoder(tiny).embed(files))

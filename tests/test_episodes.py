@@ -110,3 +110,12 @@ def test_a_feature_that_is_not_finite_is_named(clusters):
     clusters[0][17, 3] = float("inf")
     with pytest.raises(GlffError, match="row 17"):
         evaluate_features(*clusters)
+
+
+def test_any_array_of_features_is_taken_and_labels_must_be_flat():
+    labels = np.arange(100) // 20
+    features = np.eye(5)[labels]
+    assert evaluate_features(features[::-1], labels, episodes=10).accuracy == 100
+    for wrong in (labels[:, None], features):
+        with pytest.raises(GlffError, match="must be flat"):
+            evaluate_features(features, wrong)

@@ -75,6 +75,7 @@ def test_a_plain_backbone_is_scored_and_base_classes_are_pointed_out(evaluate, s
     ("arguments", "message"),
     [
         (("--dataset", "nowhere"), '"nowhere" is not a folder'),
+        (("--save-episodes", "out.json"), "name one file"),
         (("--dataset", "fc100", "--data-root", "."), "lacks 20 of its 20 classes"),
         (("--ways", 7), "7 ways need 7 classes"),
         (("--queries", 19), "has 20 images"),

@@ -141,6 +141,11 @@ def test_any_timm_backbone_is_wrapped_saved_and_rebuilt(backbone, width, tmp_pat
     torch.testing.assert_close(loaded(images), model(images), atol=5e-3, rtol=0)
 
 
+def test_a_fusion_says_that_it_has_no_feature_maps():
+    with pytest.raises(RuntimeError, match="no feature maps"):
+        timm.create_model("glff_resnet12", features_only=True)
+
+
 def test_a_plain_module_can_be_the_backbone():
     backbone = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 5))
     model = GlobalLocalFusion(backbone, num_views=2, view_size=8, dim=5)

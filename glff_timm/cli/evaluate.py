@@ -8,7 +8,7 @@ from typing import Any
 from glff_timm import distributed
 from glff_timm.cli.terminal import check_output, parse, say, table
 from glff_timm.data.datasets import DEMO
-from glff_timm.errors import listing
+from glff_timm.errors import GlffError, listing
 from glff_timm.evaluation.harness import EPISODES, Evaluation, evaluate
 from glff_timm.storage import write_json
 
@@ -52,6 +52,8 @@ def _show(summary: dict[str, Any], episodes: int) -> None:
 
 def run(arguments: Sequence[str]) -> None:
     options = parse(Options, "evaluate", arguments)
+    if options.json and options.json == options.save_episodes:
+        raise GlffError("--json and --save-episodes name one file. Give each its own.")
     check_output(options.json)
     check_output(options.save_episodes, kind=EPISODES)
     report = evaluate(options)

@@ -80,6 +80,8 @@ class Encoder:
             model = load_model(model, num_views=num_views)
         elif num_views is not None:
             raise GlffError("num_views goes with a model's name. Build the module with it.")
+        # What torch.compile wrapped, since the encoder runs a copy of its own.
+        model = getattr(model, "_orig_mod", model)
         self.model, self.crop_seed, self.progress = model, crop_seed, progress
         self.fused = model if isinstance(model, GlobalLocalFusion) else None
         if crop_seed is not None and not self.fused:

@@ -80,6 +80,8 @@ def evaluate_features(
     head: Head = prototype_logits,
 ) -> Result:
     """Few-shot accuracy of `features` (images, dim), used as they are, over seeded episodes."""
+    if isinstance(features, np.ndarray):
+        features = np.require(features, np.float32, ["C", "W"])  # What torch can share.
     features = torch.as_tensor(features).detach().float().contiguous()
     if features.ndim != 2 or len(features) != len(labels):
         raise GlffError(

@@ -43,6 +43,10 @@ def sample_episodes(
     require_at_least(1, shots=shots, queries=queries, episodes=episodes)
     require_at_least(0, seed=seed)
     values = labels.numpy(force=True) if isinstance(labels, Tensor) else np.asarray(labels)
+    if values.ndim != 1:
+        raise GlffError(
+            f"labels must be flat, with one for each image, not of shape {values.shape}."
+        )
     names, classes, counts = np.unique(values, return_inverse=True, return_counts=True)
     need = shots + queries
     if len(names) < ways:

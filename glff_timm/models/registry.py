@@ -85,6 +85,8 @@ def _take(kwargs: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _build(variant: str, backbone: nn.Module, pretrained: bool, **kwargs: Any) -> GlobalLocalFusion:
+    if kwargs.get("features_only"):
+        raise RuntimeError(f"{variant} has no feature maps. Ask its backbone for features_only.")
     kwargs["in_chans"] = getattr(backbone, "in_chans", 3)
     return build_model_with_cfg(
         partial(_wrap, backbone), variant, pretrained, pretrained_filter_fn=wrapper_state, **kwargs

@@ -140,6 +140,16 @@ def test_bf16_features_are_near_fp32s(tiny, files):
     assert 0 < (half.view_features(files) - exact).norm() < 0.03 * exact.norm()
 
 
+def test_a_transformer_in_bf16_is_near_fp32_and_the_model_is_left_alone(files):
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", num_classes=0)
+    half = Encoder(model, cache=False)
+    half.hardware = Hardware(torch.device("cpu"), "bf16")
+    exact = Encoder(model, precision="fp32").embed(files[:3])
+    assert 0 < (half.embed(files[:3]) - exact).norm() < 0.03 * exact.norm()
+    assert model.blocks[0].attn.fused_attn
+
+
 def test_batch_norm_is_folded_unless_its_input_is_shared(tiny):
     probe = torch.randn(1, 3, 16, 16)
     folded = fold_batch_norm(tiny.backbone, probe)

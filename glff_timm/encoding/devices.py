@@ -77,6 +77,12 @@ class Hardware:
     def is_fp32_cpu(self) -> bool:
         return self.device.type == "cpu" and self.precision == "fp32"
 
+    @property
+    def has_slow_fused_attention(self) -> bool:
+        """Without AMX, torch's bf16 kernel takes twice as long as two matrix products."""
+        bf16_cpu = self.device.type == "cpu" and self.precision == "bf16"
+        return bf16_cpu and not torch.cpu._is_amx_tile_supported()
+
     def autocast(self) -> torch.autocast:
         mixed = self.precision != "fp32"
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)

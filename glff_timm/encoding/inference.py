@@ -4,13 +4,16 @@ import copy
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d
+from timm.layers import Attention, BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 from glff_timm.encoding.allocator import keep_freed_memory
 from glff_timm.encoding.devices import Hardware, inference
 from glff_timm.encoding.winograd import use_winograd
+
+# Plain attention's memory grows with the fourth power of a view's side.
+_MAX_PLAIN_ATTENTION_SIDE = 256
 
 
 def _conv_norm_pairs(model: nn.Module, probe: Tensor) -> tuple[Tensor, dict[str, str]]:
@@ -74,6 +77,10 @@ class FastBackbone:
             keep_freed_memory()
         if hardware.is_fp32_cpu:
             use_winograd(self._module, frozen=True)
+        if hardware.has_slow_fused_attention and probe.shape[-1] <= _MAX_PLAIN_ATTENTION_SIDE:
+            for module in self._module.modules():
+                if isinstance(module, Attention):
+                    module.fused_attn = False
 
     def __call__(self, views: Tensor) -> Tensor:
         views = views.to(self._hardware.dtype).contiguous(memory_format=torch.channels_last)

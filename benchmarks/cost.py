@@ -43,11 +43,13 @@ def draw(rows: list[dict[str, Any]], path: Path) -> None:
                     beside = {"xytext": (4, -10), "textcoords": "offset points"}
                     axes.annotate(row["views"], point, color=drawn.get_color(), **beside)
             axes.set(xscale="log", title=f"5-way {shots}-shot (%), by number of crops")
-            axes.set_xticks([1 / 20, 1 / 10, 1 / 5, 1 / 3], ["1/20", "1/10", "1/5", "1/3"])
+            axes.margins(0.1)
+            low, high = axes.get_xlim()
+            ticks = {1 / n: f"1/{n}" for n in (40, 20, 10, 5, 3, 2) if low <= 1 / n <= high}
+            axes.set_xticks(list(ticks), ticks.values())
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.set_xlabel("time an image, as a share of easyfsl's on ten crops")
             axes.grid(alpha=0.3)
-            axes.margins(0.1)
         axes.legend()
 
 
@@ -58,15 +60,19 @@ def rate(encoder: Encoder, files: list[Any]) -> float:
 
 @torch.no_grad()
 def main(tag: str, data_root: Path, /) -> None:
-    """Each setting encodes ten crops once, and fewer crops are the first of those."""
+    """Each setting encodes ten crops once, and fewer crops are the first of those.
+
+    Differences are from the first row, which is this machine's default.
+    """
     data, rows = unseen_validation(Dataset(tag, data_root)), []
     full = Encoder(f"glff_resnet12.{tag}", device="cpu", precision="fp32")
     timed = data.images[: TIMED_PIXELS // full.view_size**2]
     # Before any encoder runs, since one changes the process's allocator.
     baseline = images_per_second(timed, full.view_size)
-    precisions = [*reversed(native_precisions(torch.device("cpu"))), "int8"]
+    native = native_precisions(torch.device("cpu"))
+    precisions = [*native, "int8"]
     reference = {}
-    for precision, seed in [*((name, None) for name in precisions), ("fp32", 0)]:
+    for precision, seed in [*((name, None) for name in precisions), (native[0], 0)]:
         encoder = Encoder(full.model, device="cpu", precision=precision, crop_seed=seed)
         features = encoder.view_features(data.images)
         encoder.cache = None

@@ -52,12 +52,12 @@ def _measure(name: str, arguments: dict[str, Any]) -> dict[str, float]:
     return {key: round(value, 3) for key, value in found.items()}
 
 
-def main(only: str = "", output: Path = RESULTS / "speed.json") -> None:
+def main(only: str = "", output: Path | None = None) -> None:
     """Run each job in a fresh process, so that it has its own allocator and peak memory.
 
     Args:
         only: Run the jobs whose name holds this, and write nothing.
-        output: The results file.
+        output: The results file. By default, the one named for this machine's precision.
     """
     rows = []
     with ProcessPoolExecutor(
@@ -82,6 +82,7 @@ def main(only: str = "", output: Path = RESULTS / "speed.json") -> None:
             "device": hardware.device.type,
             "precision": hardware.precision,
         }
+        output = output or RESULTS / f"speed_{hardware.precision}.json"
         write_json(output, {"machine": machine, "versions": versions(), "results": rows})
 
 

@@ -9,7 +9,7 @@ def headlines() -> str:
     photos = {row["set"]: row for row in read("photos")["results"] if row["shots"] == 5}
     birds, land = photos["CUB, whole photos"], photos["EuroSAT"]
     views = ratio("encode", "views_per_second", size=32, images=240)
-    episodes = 1 / ratio("episodes", "seconds", shots=1, count=10_000)
+    episodes = [1 / share for share in ratio("episodes", "seconds", shots=1, count=10_000)]
     return table(
         ["", "glff-timm", "Against"],
         [
@@ -29,7 +29,15 @@ def headlines() -> str:
                 ]
                 for name, row in (("Bird photos", birds), ("Satellite images", land))
             ),
-            ["Encoding on two CPU cores", f"{views:.1f}x as fast", "easyfsl"],
-            ["10,000 episodes on cached features", f"{episodes:.0f}x as fast", "easyfsl"],
+            [
+                "Encoding on two CPU cores, with / without bf16",
+                f"{pair(views, '.1f')} times as fast",
+                "easyfsl",
+            ],
+            [
+                "10,000 episodes on cached features, likewise",
+                f"{pair(episodes, '.0f')} times as fast",
+                "easyfsl",
+            ],
         ],
     )

@@ -28,6 +28,13 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(content):
     assert read(content) == [("a/1.png", "héron"), ("b/2.png", "007")]
 
 
+@pytest.mark.parametrize("twin", ["héron\xa0gris", "héron  gris", "he\u0301ron gris"])
+def test_labels_that_look_the_same_are_one_class(twin):
+    rows = read(f"path,label\na,{twin}\nb,héron gris\nc,Héron gris\n")
+    assert [label for _, label in rows] == ["héron gris", "héron gris", "Héron gris"]
+    assert read(f"path,label\na,{twin}\n") == [("a", twin)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,6 +60,13 @@ def _rows(file: Path) -> Iterator[tuple[int, str, str]]:
             yield line, _from_text(cells[path]).replace("\\", "/"), _from_text(cells[label])
 
 
+def _one_spelling(labels: set[str]) -> dict[str, str]:
+    """Map labels that differ only in their spaces, or in how accents are stored, to one of them."""
+    looks = {label: " ".join(unicodedata.normalize("NFC", label).split()) for label in labels}
+    chosen = {looks[label]: label for label in sorted(labels, key=lambda x: (x == looks[x], x))}
+    return {label: chosen[look] for label, look in looks.items()}
+
+
 def read_path_labels(file: Path) -> list[tuple[str, str]]:
     """Each row's path, with forward slashes, and its label."""
     try:
@@ -75,4 +83,5 @@ def read_path_labels(file: Path) -> list[tuple[str, str]]:
             raise GlffError(f'line {line} of "{file}" has no {lacking}. Fill it in, or delete it.')
     if not rows:
         raise GlffError(f'"{file}" lists no images. Add a row for each.')
-    return [(path, label) for _, path, label in rows]
+    spelling = _one_spelling({label for *_, label in rows})
+    return [(path, spelling[label]) for _, path, label in rows]

@@ -15,6 +15,7 @@ PRETRAIN = {
     "fc100": PretrainRecipe(),
     "mini_imagenet": _MINI,
     "mini_imagenet_2": replace(_MINI, sizes=(32, 32, 48), lr=0.007, seed=1),
+    "mini_imagenet_3": replace(_MINI, epochs=3, minutes=72.0, sizes=(48, 48, 64), lr=0.005, seed=2),
     "paper": _PAPER,
     "paper_supervised": replace(_PAPER, strategy="supervised", epochs=100),
 }

@@ -7,6 +7,8 @@ from report.cells import SHOTS, TAGS, pair, read, table
 
 # The fast setting may fall this far below ten random crops, which is what the paper uses.
 FAST_MARGIN = 0.3
+# The close setting may fall this far below the default.
+INT8_MARGIN = 0.5
 # The results of speed.py, by the default precision of the processor that it ran on.
 PROCESSORS = {"bf16": "AVX-512", "fp32": "AVX2"}
 
@@ -32,12 +34,16 @@ def _cost_settings(results: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     found = {(row["crops"], row["precision"], row["views"]): row for row in results}
     default = results[0]["precision"]
     paper = found["random", default, 10]
-    fast = min(
-        views
-        for (crops, precision, views), row in found.items()
-        if (crops, precision) == ("placed", default)
-        and all(row[f"{k}_shot"] >= paper[f"{k}_shot"] - FAST_MARGIN for k in SHOTS)
-    )
+
+    def fewest(precision: str, reference: dict[str, Any], margin: float) -> int:
+        return min(
+            views
+            for (*setting, views), row in found.items()
+            if setting == ["placed", precision]
+            and all(row[f"{k}_shot"] >= reference[f"{k}_shot"] - margin for k in SHOTS)
+        )
+
+    fast, close = fewest(default, paper, FAST_MARGIN), fewest("int8", results[0], INT8_MARGIN)
     others = [name for name in ("fp32", "int8") if name != default]
     return {
         f"Default ({default})": found["placed", default, 10],
@@ -45,6 +51,7 @@ def _cost_settings(results: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
         **{name: found["placed", name, 10] for name in others},
         f"**Fast: `num_views={fast}`**": found["placed", default, fast],
         "Fast, with int8": found["placed", "int8", fast],
+        f"Close: int8, `num_views={close}`": found["placed", "int8", close],
     }
 
 

@@ -74,6 +74,7 @@ def main(
     download: bool = False,
     only: tuple[Study, ...] = get_args(Study),
     runs: Path = Protocol.runs,
+    compile: bool = False,
 ) -> int:
     """Run the studies, write benchmarks/results, and rewrite the docs' tables and pictures.
 
@@ -82,8 +83,9 @@ def main(
         download: Download the official archives of CIFAR-100 and CUB into their folders.
         only: The studies to run. cub_feat_tsne needs the model that cub_feat trains.
         runs: Where training runs are kept.
+        compile: Train backbones with torch.compile, which pays on a GPU.
     """
-    available, status = studies(data_root, download, Protocol(runs)), 0
+    available, status = studies(data_root, download, Protocol(runs, compile=compile)), 0
     for name in only:
         print(f"Running {name}", flush=True)
         try:

@@ -42,6 +42,12 @@ JOBS: list[Job] = [
     ("ours.classify", {"num_views": 1, "view_size": 154}),
     *(("ours.predict_command", {"images": images}) for images in (1000, 10_000)),
 ]
+# A GPU needs more images to be timed on, and whole batches to choose its kernels on.
+GPU_JOBS: list[Job] = [
+    *_beside_peer("encode", size=84, images=6000, warm=300),
+    *_beside_peer("episodes", shots=5, count=10_000),
+    ("ours.training_step", {"size": 84, "compiled": True, "repeats": 20}),
+]
 
 
 def _measure(name: str, arguments: dict[str, Any]) -> dict[str, float]:
@@ -59,18 +65,18 @@ def main(only: str = "", output: Path | None = None) -> None:
         only: Run the jobs whose name holds this, and write nothing.
         output: The results file. By default, the one named for this machine's precision.
     """
-    rows = []
+    import torch
+
+    rows, gpu = [], torch.cuda.is_available()
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        for name, arguments in JOBS:
+        for name, arguments in GPU_JOBS if gpu else JOBS:
             if only in name:
                 found = pool.submit(_measure, name, arguments).result()
                 rows.append({"job": name, "arguments": arguments, "measured": found})
                 print(name, arguments, found, flush=True)
     if not only:
-        import torch
-
         from glff_timm.encoding.devices import Hardware
         from glff_timm.evaluation.provenance import versions
         from glff_timm.storage import write_json
@@ -79,7 +85,7 @@ def main(only: str = "", output: Path | None = None) -> None:
         machine = {
             "cores": os.cpu_count(),
             "instructions": torch.backends.cpu.get_cpu_capability(),
-            "device": hardware.device.type,
+            "device": torch.cuda.get_device_name() if gpu else hardware.device.type,
             "precision": hardware.precision,
         }
         output = output or RESULTS / f"speed_{hardware.precision}.json"

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,21 @@ def test_a_stopped_run_ends_as_an_unbroken_one(small):
     pretrain(replace(settings, output=Path("whole")))
     assert steps == [4, 5, 6]
     torch.testing.assert_close(last_state("broken"), last_state("whole"), rtol=0, atol=0)
+
+
+def test_compiled_blocks_train_as_plain_ones_do_and_compile_once(small, monkeypatch):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    settings = replace(small, strategy="two_stage", widths=(4, 6, 8, 10), sizes=(32, 40, 48))
+    pretrain(replace(settings, compile=True, output=Path("compiled")))
+    pretrain(replace(settings, output=Path("plain")))
+    assert len(graphs) == 4 * 3
+    torch.testing.assert_close(last_state("compiled"), last_state("plain"))
 
 
 def test_another_run_is_not_overwritten_unasked(small):

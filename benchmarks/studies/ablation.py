@@ -37,7 +37,7 @@ def ablation(
     def rows(encoder: Encoder, crops: int) -> list[dict[str, Any]]:
         found, control = [], {}
         for variant in VARIANTS:
-            embeddings = encoder.fuse(features[:, : 1 + crops], variant)
+            embeddings = encoder.fuse(features[:, : 1 + crops], variant).to(encoder.hardware.device)
             for shots in SHOTS:
                 result = evaluate_features(
                     embeddings, data.names, shots=shots, episodes=protocol.episodes

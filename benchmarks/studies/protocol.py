@@ -24,6 +24,8 @@ class Protocol:
     """Test images of each class in a study. Tables 2 and 3 use them all."""
     episodes: int = Evaluation.episodes
     """Episodes for each figure."""
+    compile: bool = False
+    """Train backbones with torch.compile."""
 
     def capped(self, most: int) -> "Protocol":
         return replace(self, images_per_class=min(most, self.images_per_class or most))
@@ -45,7 +47,8 @@ class Protocol:
 
     def pretrained(self, name: str, dataset: Dataset, recipe: PretrainRecipe) -> dict[str, Any]:
         """Train a backbone in the run of this name, and return its log."""
-        run = pretrain(Pretraining(**asdict(dataset), **asdict(recipe), output=self.runs / name))
+        others = {"output": self.runs / name, "compile": self.compile}
+        run = pretrain(Pretraining(**asdict(dataset), **asdict(recipe), **others))
         return {"run": run.identity, "epochs": run.history}
 
     def adapted(self, name: str, dataset: Dataset, recipe: AdaptRecipe, model: str) -> str:

@@ -44,20 +44,21 @@ def forward(batch: int) -> dict[str, float]:
     return {"views_per_second": 11 * batch / seconds(lambda: model(images), 2)}
 
 
-def encode(size: int, images: int, precision: Any = "auto") -> dict[str, float]:
+def encode(size: int, images: int, precision: Any = "auto", warm: int = 2) -> dict[str, float]:
     model = load_fused("glff_resnet12.fc100", view_size=size)
     model.pretrained_cfg["input_size"] = (3, size, size)
     files, encoder = (
         write_images(images, (size, size)),
         Encoder(model, precision=precision, cache=False),
     )
-    setup = seconds(lambda: encoder.embed(files[:2]))
+    setup = seconds(lambda: encoder.embed(files[:warm]))
     rate = images / seconds(lambda: encoder.embed(files))
     return {"views_per_second": encoder.views_per_image * rate, "setup_seconds": setup}
 
 
 def episodes(shots: int, count: int, head: str = "prototype") -> dict[str, float]:
-    features, labels = torch.randn(12_000, 1280), torch.arange(12_000) // 600
+    features = torch.randn(12_000, 1280, device=Hardware.choose().device)
+    labels = torch.arange(12_000) // 600
     settings: dict[str, Any] = {"shots": shots, "episodes": count, "head": HEADS[head]}
     return {"seconds": seconds(lambda: evaluate_features(features, labels, **settings))}
 
@@ -70,7 +71,7 @@ def evaluation(images: int) -> dict[str, float]:
     return {f"{state}_seconds": seconds(lambda: evaluate(settings)) for state in ("cold", "warm")}
 
 
-def training_step(size: int) -> dict[str, float]:
+def training_step(size: int, compiled: bool = False, repeats: int = 2) -> dict[str, float]:
     recipe, hardware = PretrainRecipe(sizes=(size,)), Hardware.choose(training=True)
     data = read_class_folders(write_images(recipe.batch_size, (size, size))[0].parents[1])
     task = BackboneTask(ResNet12(5), data, data, size, recipe, hardware)
@@ -87,7 +88,8 @@ def training_step(size: int) -> dict[str, float]:
             backbone(images).sum().backward()
 
     work = {"step": whole, "bare": lambda: bare(task.backbone), "bare_plain": lambda: bare(plain)}
-    return {f"{name}_per_second": len(images) / seconds(job, 2) for name, job in work.items()}
+    with task.tuned(compiled):
+        return {f"{k}_per_second": len(images) / seconds(job, repeats) for k, job in work.items()}
 
 
 def fit_encoded(classes: int) -> dict[str, float]:

@@ -16,6 +16,7 @@ from glff_timm.training.loop import merit
 from glff_timm.training.run import Run
 
 T = TypeVar("T")
+_DRAW_SECONDS = 30
 
 
 def parse_with_recipe(
@@ -35,21 +36,25 @@ def _describe(row: Mapping[str, float]) -> str:
 
 
 def run_training(job: Callable[[Any, Callable[[Run], None]], Run], options: Any) -> None:
-    shown = 0
+    shown, drawn = 0, 0.0
     with ExitStack() as stack:
         # The bar starts with the first step, since encoding has bars of its own.
         bar = cache(lambda: stack.enter_context(progress_bar("Training", 1)))
 
         def watch(run: Run) -> None:
-            nonlocal shown
+            nonlocal shown, drawn
             bar()(run.progress)
             if shown < len(run.history) and distributed.rank() == 0:
                 say("\n".join(map(_describe, run.history[shown:])))
-                draw_curves(run.history, run.folder / "curves.png")
+                if run.seconds - drawn > _DRAW_SECONDS:
+                    draw_curves(run.history, run.folder / "curves.png")
+                    drawn = run.seconds
             shown = len(run.history)
 
         run = job(options, watch)
         watch(run)
+    if distributed.rank() == 0:
+        draw_curves(run.history, run.folder / "curves.png")
     say(f"Kept {_describe(max(run.history, key=merit))}")
     say(f'Load it as "local-dir:{run.folder}".')
     if options.dataset == DEMO:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -54,6 +55,22 @@ class BackboneTask(Task):
             keep_freed_memory()
         if hardware.is_fp32_cpu:
             use_winograd(backbone, frozen=False)
+
+    @contextmanager
+    def tuned(self, compiled: bool) -> Iterator[None]:
+        """Choose kernels for each size of batch, since a run has few sizes and many steps."""
+        stages = self.backbone.stages
+        if compiled:
+            # One block at a time, because PatchUp cuts between them.
+            for block in stages:
+                block.compile(dynamic=False)
+        shapes = len(stages) * len(self.recipe.sizes)
+        before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+        try:
+            with torch._dynamo.config.patch(recompile_limit=2 * shapes):
+                yield
+        finally:
+            torch.backends.cudnn.benchmark = before
 
     def _size(self, progress: float) -> int:
         sizes = self.recipe.sizes
@@ -113,11 +130,12 @@ class BackboneTask(Task):
     def _whole_features(self, pixels: Tensor, size: int) -> Tensor:
         whole = torch.tensor([[WHOLE]], device=self.hardware.device)
         features = []
-        for batch in pixels.split(64):
+        for batch in pixels.split(self.batch_size):
             images = crop(batch.to(whole.device).permute(0, 3, 1, 2) / 255, whole, size)[:, 0]
             features.append(self._features(self._standardise(images)))
         return torch.cat(features)
 
+    @torch.compiler.set_stance("force_eager")
     def validation_embeddings(self, progress: float) -> Tensor:
         """Global features, centred on a sample of the base images and of unit length."""
         size = self._size(progress)

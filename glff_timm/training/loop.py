@@ -18,7 +18,7 @@ from glff_timm.training.optimizer import Optimizer
 from glff_timm.training.run import Run
 from glff_timm.training.settings import LoopSettings
 
-_SAVE_SECONDS = 120
+_SAVE_SECONDS = 60
 
 
 class Task(nn.Module):
@@ -72,8 +72,9 @@ def _step(task: Task, model: nn.Module, optimizer: Optimizer, run: Run) -> float
         loss = model(batch)
         loss.backward()
         optimizer.step(run.progress)
-        losses.append(loss.item())
-    return statistics.fmean(losses)
+        losses.append(loss.detach())
+    # Reading a loss waits for the device, so all the step's work is queued first.
+    return statistics.fmean(loss.item() for loss in losses)
 
 
 def train(
@@ -92,20 +93,20 @@ def train(
     if not run.history:
         _end_epoch(task, settings, run)
     steps = settings.epochs * task.steps_per_epoch
-    saved = run.seconds
+    saved, clock = run.seconds, time.monotonic()
     while run.step < steps and run.progress < 1:
-        started = time.monotonic()
         torch.manual_seed(np.random.SeedSequence([settings.seed, run.step]).generate_state(1)[0])
         loss = _step(task, model, optimizer, run)
-        losses, durations = zip(
-            *distributed.gather((loss, time.monotonic() - started)), strict=True
-        )
+        before, clock = clock, time.monotonic()
+        losses, durations = zip(*distributed.gather((loss, clock - before)), strict=True)
         run.step += 1
         run.seconds += max(durations)
         run.losses.append(sum(losses) / len(losses))
         run.progress = max(run.step / steps, run.seconds / (60 * (settings.minutes or math.inf)))
         epoch_ended = run.step % task.steps_per_epoch == 0 or run.progress >= 1
-        saving = epoch_ended or run.seconds - saved > _SAVE_SECONDS
+        # Not after every epoch, which on a GPU takes little longer than saving does.
+        first_or_last = run.step == task.steps_per_epoch or run.progress >= 1
+        saving = first_or_last or run.seconds - saved > _SAVE_SECONDS
         if not math.isfinite(run.losses[-1]) or (
             saving and not all(value.isfinite().all() for value in task.state_dict().values())
         ):
@@ -115,9 +116,10 @@ def train(
             )
         if epoch_ended:
             _end_epoch(task, settings, run)
-        if saving and distributed.rank() == 0:
-            run.save(task, optimizer)
+        if saving:
             saved = run.seconds
+            if distributed.rank() == 0:
+                run.save(task, optimizer)
         if watch:
             watch(run)
     if not steps and distributed.rank() == 0:

@@ -44,6 +44,8 @@ class Pretraining(PretrainRecipe, Device, Output, Dataset):
     """The run's folder, which ends up as a model."""
     init: str | None = None
     """Start from this model's backbone, such as glff_resnet12.fc100."""
+    compile: bool = False
+    """Use torch.compile, which pays on a GPU and takes up to a minute for each size."""
 
 
 def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> dict[str, Any]:
@@ -90,12 +92,9 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
         )
     size = max(settings.sizes)
     source_size = max(size, min(*facts["source_resolution"], int(_MAX_OVERSAMPLING * size)))
-    train(
-        BackboneTask(backbone, base, validation, source_size, settings, hardware),
-        settings,
-        run,
-        watch,
-    )
+    task = BackboneTask(backbone, base, validation, source_size, settings, hardware)
+    with task.tuned(settings.compile):
+        train(task, settings, run, watch)
 
     if distributed.rank() == 0:
         model = resnet12_fusion(backbone.stages.state_dict(), settings.sizes[-1], source_size)

@@ -3,12 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -40,7 +37,7 @@ def share(count: int) -> slice:
     return slice(count * rank() // world_size(), count * (rank() + 1) // world_size())
 
 
-def map_shared(work: Callable[[Sequence[T]], torch.Tensor], items: Sequence[T]) -> torch.Tensor:
+def map_shared[T](work: Callable[[Sequence[T]], torch.Tensor], items: Sequence[T]) -> torch.Tensor:
     """`work(items)`, with each process doing its part."""
     if world_size() == 1:
         return work(items)
@@ -48,7 +45,7 @@ def map_shared(work: Callable[[Sequence[T]], torch.Tensor], items: Sequence[T]) 
     return torch.cat([part for part in gather(work(ours) if ours else None) if part is not None])
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's `value`, by rank."""
     values = [value] * world_size()
     if len(values) > 1:

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import timm
 import torch
@@ -14,6 +13,7 @@ from PIL import Image
 
 from glff_timm import Encoder, FewShotClassifier, GlffError
 
+onnxruntime = pytest.importorskip("onnxruntime")
 ROOT = Path(__file__).parents[1]
 
 

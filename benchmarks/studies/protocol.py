@@ -27,11 +27,11 @@ class Protocol:
     compile: bool = False
     """Train backbones with torch.compile."""
 
-    def capped(self, most: int) -> "Protocol":
+    def capped(self, most: int) -> Protocol:
         return replace(self, images_per_class=min(most, self.images_per_class or most))
 
     @property
-    def whole(self) -> "Protocol":
+    def whole(self) -> Protocol:
         return replace(self, images_per_class=None)
 
     def evaluation(self, dataset: Dataset, model: str, **others: Any) -> Evaluation:

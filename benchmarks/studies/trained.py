@@ -7,15 +7,9 @@ from glff_timm.data.datasets import Dataset
 from glff_timm.training.settings import AdaptRecipe, PretrainRecipe
 from studies.protocol import Protocol
 
-# A run has all its epochs, unless its minutes are spent first.
+# A run has the paper's 150 epochs, unless its minutes are spent first.
 CUB = PretrainRecipe(
-    strategy="two_stage",
-    epochs=120,
-    minutes=120,
-    weight_decay=0.3,
-    sizes=(48, 64, 84),
-    min_area=0.3,
-    val_images=20,
+    strategy="two_stage", epochs=150, minutes=120, batch_size=128, sizes=(32, 48, 64), val_images=20
 )
 CUB_FUSION = AdaptRecipe(images_per_class=20, val_images=20)
 CUB_RUN = "cub_feat"

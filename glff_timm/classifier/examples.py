@@ -50,7 +50,7 @@ class Examples:
     labels: Sequence[Label]
 
     @classmethod
-    def read(cls, source: "Source | Examples", labels: Iterable[Any] | None = None) -> "Examples":
+    def read(cls, source: Source | Examples, labels: Iterable[Any] | None = None) -> Examples:
         if isinstance(source, Examples):
             return source
         if not isinstance(source, str | os.PathLike):

@@ -30,7 +30,7 @@ class Fitted:
 
     @classmethod
     @inference()
-    def of(cls, model: GlobalLocalFusion, support: Support) -> "Fitted":
+    def of(cls, model: GlobalLocalFusion, support: Support) -> Fitted:
         require_two_classes(len(support.classes))
         twins = find_twins(support.features)
         groups = group_twins(twins, support.targets)

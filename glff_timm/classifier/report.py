@@ -33,7 +33,7 @@ class SupportReport:
     duplicates: list[tuple[str, str]]
 
     @classmethod
-    def of(cls, support: Support, held_out: HeldOut, twins: Tensor) -> "SupportReport":
+    def of(cls, support: Support, held_out: HeldOut, twins: Tensor) -> SupportReport:
         examples, tested = support.examples, len(held_out.rows)
         answers = held_out.rows.tolist(), held_out.predicted.tolist(), held_out.confidence.tolist()
         wrong = [

@@ -26,7 +26,7 @@ class Example(NamedTuple):
     """The same, but absolute, since the current folder may change."""
 
     @classmethod
-    def of(cls, label: Label, digest: str, image: ImageSource | None) -> "Example":
+    def of(cls, label: Label, digest: str, image: ImageSource | None) -> Example:
         if isinstance(image, str | os.PathLike):
             return cls(label, digest, os.fspath(image), Path(image).resolve())
         return cls(label, digest, None)
@@ -48,16 +48,16 @@ class Support:
     """(examples, views, dim)"""
 
     @classmethod
-    def encode(cls, given: Examples, encoder: Encoder) -> "Support":
+    def encode(cls, given: Examples, encoder: Encoder) -> Support:
         digests = checked_digests(given.images)
-        examples = list(map(Example.of, given.labels, digests, given.images))
+        examples = list(map(Example.of, given.labels, digests, given.images, strict=True))
         return cls(examples, encoder.view_features(given.images)).keeping(range(len(examples)))
 
-    def keeping(self, rows: Iterable[int]) -> "Support":
+    def keeping(self, rows: Iterable[int]) -> Support:
         order = sorted(rows, key=lambda r: (_rank(self.examples[r].label), self.examples[r].digest))
         return Support([self.examples[row] for row in order], self.features[order])
 
-    def joined(self, other: "Support") -> "Support":
+    def joined(self, other: Support) -> Support:
         both = Support(self.examples + other.examples, torch.cat([self.features, other.features]))
         return both.keeping(range(len(both.examples)))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 from unittest.mock import patch
 
 import tyro
@@ -17,13 +17,12 @@ from glff_timm.errors import GlffError, listing
 from glff_timm.progress import STDERR
 from glff_timm.storage import FileFormat, check_target
 
-T = TypeVar("T")
 OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
 OptionalOutputFile = Annotated[Path | None, tyro.conf.arg(aliases=["-o"])]
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def parse(kind: type[T], command: str, arguments: Sequence[str], default: T | None = None) -> T:
+def parse[T](kind: type[T], command: str, arguments: Sequence[str], default: T | None = None) -> T:
     # tyro would show a GlffError as a parsing error, so the options are checked after it.
     with patch.object(kind, "__post_init__", lambda _: None, create=True):
         options = tyro.cli(
@@ -53,7 +52,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[plain(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(map(set_cell_size, line, widths)).rstrip())
+        say("  ".join(map(set_cell_size, line, widths, strict=True)).rstrip())
 
 
 def images_under(paths: Sequence[Path], skip: Path | None = None) -> list[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from glff_timm import distributed
 from glff_timm.cli.terminal import parse, say
@@ -15,11 +15,10 @@ from glff_timm.progress import progress_bar
 from glff_timm.training.loop import merit
 from glff_timm.training.run import Run
 
-T = TypeVar("T")
 _DRAW_SECONDS = 30
 
 
-def parse_with_recipe(
+def parse_with_recipe[T](
     kind: type[T], command: str, arguments: Sequence[str], recipes: Mapping[str, Any]
 ) -> T:
     """`--recipe` sets the defaults, and every other option overrides them."""

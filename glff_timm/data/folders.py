@@ -51,7 +51,7 @@ def _is_image(path: Path) -> bool:
             return True
     except Image.DecompressionBombError:
         return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -35,10 +35,10 @@ class LabelledImages:
         """The index in `classes` of each image's class."""
         return torch.repeat_interleave(torch.tensor([len(self.by_class[c]) for c in self.classes]))
 
-    def only(self, classes: Iterable[str]) -> "LabelledImages":
+    def only(self, classes: Iterable[str]) -> LabelledImages:
         return LabelledImages({name: self.by_class[name] for name in classes}, self.passed_over)
 
-    def capped(self, most: int | None) -> "LabelledImages":
+    def capped(self, most: int | None) -> LabelledImages:
         """At most `most` images of each class, evenly spaced, since neighbours are often alike."""
         if most is None:
             return self

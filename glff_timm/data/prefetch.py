@@ -4,22 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from itertools import batched
 
 WORKERS = min(8, os.cpu_count() or 1)
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
-def prefetch(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def prefetch[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with the next few results being worked out meanwhile."""
     pool = ThreadPoolExecutor(WORKERS)
     pending: deque[Future[R]] = deque()
@@ -34,7 +24,8 @@ def prefetch(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(cancel_futures=True)
 
 
-def map_threaded(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_threaded[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`prefetch` for many small jobs."""
-    for results in prefetch(lambda batch: [work(item) for item in batch], batches(items, 64)):
+    batches = batched(items, 64, strict=False)
+    for results in prefetch(lambda batch: [work(item) for item in batch], batches):
         yield from results

@@ -50,7 +50,7 @@ class Cache:
         require_at_least(0, max_gb=self.max_gb)
 
     @classmethod
-    def at(cls, folder: Path | None) -> "Cache":
+    def at(cls, folder: Path | None) -> Cache:
         return cls(folder or _default_folder())
 
     def shards(self) -> dict[Path, os.stat_result]:

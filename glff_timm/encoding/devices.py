@@ -49,7 +49,7 @@ class Hardware:
         device: str | torch.device = "auto",
         precision: Precision = "auto",
         training: bool = False,
-    ) -> "Hardware":
+    ) -> Hardware:
         if precision == "int8" and not training:
             if str(device) not in ("auto", "cpu"):
                 raise GlffError(f'int8 runs on the CPU, not on "{device}". Change either.')

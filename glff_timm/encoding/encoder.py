@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from importlib.metadata import version
+from itertools import batched
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from glff_timm.data.images import (
     open_image,
     several,
 )
-from glff_timm.data.prefetch import batches, prefetch
+from glff_timm.data.prefetch import prefetch
 from glff_timm.encoding.cache import Cache, Shelf
 from glff_timm.encoding.devices import Hardware, Precision, inference
 from glff_timm.encoding.inference import FastBackbone
@@ -214,7 +215,8 @@ class Encoder:
         """Batch by batch, each image's view features (views, dim) or why it cannot be read."""
         shelf = self._shelf()
         decode = partial(self._decode, shelf)
-        work = prefetch(lambda b: (b, [*map(decode, b)]), batches(several(images), self.batch_size))
+        batches = batched(several(images), self.batch_size, strict=False)
+        work = prefetch(lambda batch: (batch, [*map(decode, batch)]), batches)
         try:
             for sources, loaded in work:
                 results: list[Any] = list(loaded)

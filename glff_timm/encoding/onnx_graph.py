@@ -14,7 +14,9 @@ from glff_timm.errors import GlffError
 def to_onnx(module: nn.Module, example: Tensor, input_name: str, outputs: list[str]) -> Any:
     """The `onnx.ModelProto` of a module with one input, for any batch size."""
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise GlffError('ONNX and int8 need an extra. Run: pip install "glff-timm[onnx]"')
+        raise GlffError(
+            'ONNX and int8 need an extra. On Python 3.14, run in your clone: pip install ".[onnx]"'
+        )
     # The exporter reports on its own internals, which users cannot act on.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -61,7 +61,7 @@ class _Rows(NamedTuple):
     values: Tensor
 
     @classmethod
-    def repeating(cls, block: Any, count: int) -> "_Rows":
+    def repeating(cls, block: Any, count: int) -> _Rows:
         """A CSR matrix, `count` times along the diagonal."""
         copies = np.arange(count, dtype=np.int32)[:, None]
         columns = block.indices + copies * block.shape[1]

@@ -31,7 +31,7 @@ class Result:
     """(episodes,): the accuracy of each."""
     episodes: Episodes = field(repr=False)
 
-    def minus(self, other: "Result") -> "Result":
+    def minus(self, other: Result) -> Result:
         """The paired difference from a result on the same episodes."""
         ours, theirs = self.episodes, other.episodes
         if not (

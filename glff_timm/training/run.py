@@ -37,7 +37,7 @@ class Run:
     _stored: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, folder: Path, identity: dict[str, Any], overwrite: bool) -> "Run":
+    def open(cls, folder: Path, identity: dict[str, Any], overwrite: bool) -> Run:
         """Take up the same run if the folder holds it. Anything else there needs `overwrite`."""
         identity = json.loads(json.dumps(identity))
         remedy = "Choose another output folder, or pass --overwrite."

@@ -83,7 +83,7 @@ def main(
         download: Download the official archives of CIFAR-100 and CUB into their folders.
         only: The studies to run. cub_feat_tsne needs the model that cub_feat trains.
         runs: Where training runs are kept.
-        compile: Train backbones with torch.compile, which pays on a GPU.
+        compile: Train backbones with torch.compile, which is meant for GPUs.
     """
     available, status = studies(data_root, download, Protocol(runs, compile=compile)), 0
     for name in only:

@@ -2,7 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from timm.optim.muon import zeropower_via_newtonschulz
 from glff_timm import Encoder, GlffError
 from glff_timm.data.datasets import Dataset
 from glff_timm.evaluation.harness import Evaluation, evaluate
+from glff_timm.models.registry import TAGS
 from glff_timm.training import objectives
 from glff_timm.training.adapt import Adaptation, adapt
 from glff_timm.training.loop import merit
@@ -22,6 +23,7 @@ from glff_timm.training.optimizer import orthogonalize
 from glff_timm.training.patchup import patchup
 from glff_timm.training.placement import choose_rows
 from glff_timm.training.pretrain import Pretraining, pretrain
+from glff_timm.training.recipes import ADAPT, PRETRAIN
 from glff_timm.training.run import STATE
 
 QUICK = {"epochs": 2, "batch_size": 20, "val_episodes": 20, "device": "cpu", "precision": "fp32"}
@@ -184,6 +186,17 @@ def test_a_recipe_gives_defaults_that_options_override(glff, six_classes, tiny_n
     assert config["model_args"] | {"normalize": False, "global_pool": "sum"} == config["model_args"]
     assert (config["adapt"]["optimizer"], config["adapt"]["epochs"]) == ("sgd", 1)
     assert not config["adapt"]["as_published"] and Path("out/curves.png").exists()
+
+
+@pytest.mark.parametrize("tag", TAGS)
+def test_the_named_recipes_are_those_that_made_a_tag(tag):
+    stages, stage = [], TAGS[tag]["pretrain"]
+    while stage:
+        stages.insert(0, stage)
+        stage = stage.get("earlier_stage")
+    named = [recipe for name, recipe in PRETRAIN.items() if name.startswith(tag)]
+    for recipe, stored in zip([*named, ADAPT[tag]], [*stages, TAGS[tag]["adapt"]], strict=True):
+        assert json.loads(json.dumps(asdict(recipe))).items() <= stored.items()
 
 
 def test_rows_are_chosen_for_what_they_add():

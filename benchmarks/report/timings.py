@@ -58,11 +58,13 @@ def _cost_settings(results: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
 def costs() -> str:
     rows = []
     for tag in TAGS:
-        for name, row in _cost_settings(read(f"{tag}_cost")["results"]).items():
+        results = read(f"{tag}_cost")["results"]
+        where = f"`{tag}`, {PROCESSORS[results[0]['precision']]}"
+        for name, row in _cost_settings(results).items():
             scores = pair(row[f"{k}_shot"] for k in SHOTS)
             change = pair((row[f"{k}_shot_paired"]["difference"] for k in SHOTS), "+.2f")
             rates = f"{row['images_per_second']:.0f}", f"{row['speed_ratio']:.1f}x"
-            rows.append([f"`{tag}`", name, scores, change, *rates])
+            rows.append([where, name, scores, change, *rates])
     header = ["Tag", "Setting", "1-shot / 5-shot", "Change", "Images a second", "Against easyfsl"]
     return table(header, rows)
 

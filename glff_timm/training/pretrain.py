@@ -45,7 +45,7 @@ class Pretraining(PretrainRecipe, Device, Output, Dataset):
     init: str | None = None
     """Start from this model's backbone, such as glff_resnet12.fc100."""
     compile: bool = False
-    """Use torch.compile, which pays on a GPU and takes up to a minute for each size."""
+    """Use torch.compile, which is meant for GPUs and takes about a minute for each size."""
 
 
 def _start_from(name: str, backbone: ResNet12, base: LabelledImages) -> dict[str, Any]:

@@ -13,6 +13,7 @@ _MINI = PretrainRecipe(strategy="two_stage", epochs=6, sizes=(32, 32, 32, 32, 32
 # A numbered recipe is a later stage, started with --init. Its seed gives it batches of its own.
 PRETRAIN = {
     "fc100": PretrainRecipe(),
+    "fc100_2": PretrainRecipe(strategy="two_stage", epochs=8, minutes=105.0, lr=0.007, seed=1),
     "mini_imagenet": _MINI,
     "mini_imagenet_2": replace(_MINI, sizes=(32, 32, 48), lr=0.007, seed=1),
     "mini_imagenet_3": replace(_MINI, epochs=3, minutes=72.0, sizes=(48, 48, 64), lr=0.005, seed=2),

@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+import torch
 
 spec = importlib.util.spec_from_file_location(
     "timm_model_tests", Path(os.environ["TIMM_SOURCE"], "tests", "test_models.py")
@@ -50,6 +51,8 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "test"), CASES)
 def test_timm_accepts(name, test, monkeypatch):
+    if "torchscript" in test and not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
     if name == "glff":
         # timm skips inputs as large as this model's default, and the model takes any size.
         monkeypatch.setattr(theirs, "_get_input_size", lambda **_: (3, 64, 64))

@@ -9,7 +9,7 @@ from studies.protocol import Protocol
 
 # A run has the paper's 150 epochs, unless its minutes are spent first.
 CUB = PretrainRecipe(
-    strategy="two_stage", epochs=150, minutes=120, batch_size=128, sizes=(32, 48, 64), val_images=20
+    strategy="two_stage", epochs=150, minutes=110, batch_size=128, sizes=(32, 48, 64), val_images=20
 )
 CUB_FUSION = AdaptRecipe(images_per_class=20, val_images=20)
 CUB_RUN = "cub_feat"

@@ -10,13 +10,7 @@ from sklearn.metrics import confusion_matrix
 from glff_timm.classifier.examples import Examples
 from glff_timm.classifier.scoring import answer_labelled
 from glff_timm.cli.classifier_options import WithClassifier
-from glff_timm.cli.terminal import (
-    OptionalOutputFile,
-    check_output,
-    parse,
-    say,
-    table,
-)
+from glff_timm.cli.terminal import OptionalOutputFile, check_output, parse, say, table
 from glff_timm.errors import listing
 from glff_timm.plots.canvas import picture_format
 from glff_timm.plots.confusion import draw_confusion

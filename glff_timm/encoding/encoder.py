@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -209,7 +210,7 @@ class Encoder:
     def batch_size(self) -> int:
         """Images encoded at once."""
         pixels = _BATCH_PIXELS.get(self.hardware.device.type, 2**23)
-        return -(-max(_LEAST_VIEWS, pixels // self.view_size**2) // self.views_per_image)
+        return math.ceil(max(_LEAST_VIEWS, pixels // self.view_size**2) / self.views_per_image)
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[list[Tensor | ImageError]]:
         """Batch by batch, each image's view features (views, dim) or why it cannot be read."""
@@ -259,7 +260,7 @@ class Encoder:
         count = max(1, _CALIBRATION_PIXELS // self.view_size**2)
         views = [
             self.cut_views(self._pixels(image)[None])[index % self.views_per_image].cpu()
-            for index, image in enumerate(images[:: -(-len(images) // count)])
+            for index, image in enumerate(images[:: math.ceil(len(images) / count)])
         ]
         return measure_ranges(self.backbone, torch.stack(views))
 

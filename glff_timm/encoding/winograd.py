@@ -7,6 +7,7 @@ those rows, which `embedding_bag` computes in a single pass. What remains is a d
 product for each point, and a second sparse product to put the pixels back.
 """
 
+import math
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def _cheapest_tile(height: int, width: int, in_channels: int, out_channels: int)
         inward, outward = (int(np.count_nonzero(_block(tile, way))) ** 2 for way in (True, False))
         transforms = _SPARSE_COST * (inward * in_channels + outward * out_channels)
         products = (tile + 2) ** 2 * in_channels * out_channels
-        return -(-height // tile) * -(-width // tile) * (products + transforms)
+        return math.ceil(height / tile) * math.ceil(width / tile) * (products + transforms)
 
     return min(_TILES, key=cost)
 
@@ -75,7 +76,7 @@ class _Rows(NamedTuple):
 
 def _along_one_axis(length: int, tile: int, inward: bool) -> Any:
     """The ((tile + 2) * tiles, length) matrix that ties a line of pixels to its tiles' points."""
-    tiles, block = -(-length // tile), _block(tile, inward)
+    tiles, block = math.ceil(length / tile), _block(tile, inward)
     matrix = np.zeros((tiles, tile + 2, tile * tiles + 2))
     for index in range(tiles):
         matrix[index, :, tile * index : tile * index + block.shape[1]] = block

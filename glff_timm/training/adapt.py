@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def _prepare(
     whitening = Whitening(features[:, 1:], base.labels)
 
     def tune() -> dict[str, Any]:
-        score = lambda: _merit(fusion, held_out, labels, settings)  # noqa: E731
+        score = partial(_merit, fusion, held_out, labels, settings)
         return _tune(fusion, whitening, score) if settings.normalize else {}
 
     chosen = tune()

@@ -28,6 +28,7 @@ from glff_timm.training.settings import PretrainRecipe
 _EPISODE_SHOTS = 5
 _EPISODE_QUERIES = 11
 _EPISODE_SCALE = 1 / 64
+_STATISTICS = (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
 
 
 class BackboneTask(Task):
@@ -77,9 +78,7 @@ class BackboneTask(Task):
         return sizes[min(int(progress * len(sizes)), len(sizes) - 1)]
 
     def _standardise(self, images: Tensor) -> Tensor:
-        mean, std = images.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[
-            ..., None, None
-        ]
+        mean, std = images.new_tensor(_STATISTICS)[..., None, None]
         return ((images - mean) / std).contiguous(memory_format=torch.channels_last)
 
     def _augmented(self, indices: Tensor, noise: Tensor, size: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Pre-training a ResNet-12, from a dataset's name to a folder that `local-dir:` loads."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,7 +100,7 @@ def pretrain(settings: Pretraining, watch: Callable[[Run], None] | None = None) 
     if distributed.rank() == 0:
         model = resnet12_fusion(backbone.stages.state_dict(), settings.sizes[-1], source_size)
         round_to_stored(model)
-        sample = base.capped(-(-_CENTRING_IMAGES // len(base.classes))).images
+        sample = base.capped(math.ceil(_CENTRING_IMAGES / len(base.classes))).images
         encoder = Encoder(model, device=hardware.device, cache=False)
         model.fusion.centre_on(encoder.view_features(sample))
         details = _history(recipe, base.classes, start)

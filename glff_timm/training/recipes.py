@@ -17,6 +17,9 @@ PRETRAIN = {
     "mini_imagenet": _MINI,
     "mini_imagenet_2": replace(_MINI, sizes=(32, 32, 48), lr=0.007, seed=1),
     "mini_imagenet_3": replace(_MINI, epochs=3, minutes=72.0, sizes=(48, 48, 64), lr=0.005, seed=2),
+    "mini_imagenet_4": replace(
+        _MINI, epochs=2, minutes=128.0, batch_size=128, sizes=(84,), lr=0.003, seed=3
+    ),
     "paper": _PAPER,
     "paper_supervised": replace(_PAPER, strategy="supervised", epochs=100),
 }

@@ -40,7 +40,7 @@ def _intervals(summary: dict[str, Any], variant: str) -> list[str]:
 
 def _attention(summary: dict[str, Any], **others: Any) -> str:
     rows = both_shots(summary, "global_local", **others)
-    return " / ".join("{difference:+.2f} ± {ci95:.2f}".format(**row["paired"]) for row in rows)
+    return " / ".join("{difference:+z.2f} ± {ci95:.2f}".format(**row["paired"]) for row in rows)
 
 
 def benchmarks() -> str:

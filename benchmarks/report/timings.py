@@ -62,7 +62,7 @@ def costs() -> str:
         where = f"`{tag}`, {PROCESSORS[results[0]['precision']]}"
         for name, row in _cost_settings(results).items():
             scores = pair(row[f"{k}_shot"] for k in SHOTS)
-            change = pair((row[f"{k}_shot_paired"]["difference"] for k in SHOTS), "+.2f")
+            change = pair((row[f"{k}_shot_paired"]["difference"] for k in SHOTS), "+z.2f")
             rates = f"{row['images_per_second']:.0f}", f"{row['speed_ratio']:.1f}x"
             rows.append([where, name, scores, change, *rates])
     header = ["Tag", "Setting", "1-shot / 5-shot", "Change", "Images a second", "Against easyfsl"]
